@@ -1,0 +1,150 @@
+// Package coverage keeps what a store was recorded from: which cluster, which
+// resources, and from when until when. It travels in the marks of a batch, so
+// it commits together with the events that it describes.
+package coverage
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/podtape/podtape/events"
+)
+
+const (
+	clusterMark = "cluster"
+	sourceMark  = "source/"
+)
+
+// Cluster identifies the recorded cluster. Any field may be unknown.
+type Cluster struct {
+	// Name is for people and subjects. It is not part of the identity.
+	Name string `json:"name,omitempty"`
+	// UID is the kube-system namespace's.
+	UID string `json:"uid,omitempty"`
+	// Authority is a digest of the API server's certificate authority. It and
+	// then Server stand in for UID where kube-system may not be read.
+	Authority string `json:"authority,omitempty"`
+	Server    string `json:"server,omitempty"`
+}
+
+// Known reports whether anything identifies the cluster.
+func (c Cluster) Known() bool { return c.UID != "" || c.Authority != "" || c.Server != "" }
+
+// Same compares two clusters by the strongest evidence that both have.
+func (c Cluster) Same(other Cluster) bool {
+	switch {
+	case c.UID != "" && other.UID != "":
+		return c.UID == other.UID
+	case c.Authority != "" && other.Authority != "":
+		return c.Authority == other.Authority
+	}
+	return c.Server != "" && c.Server == other.Server
+}
+
+// Source is one resource as recorded in one namespace, or in all.
+type Source struct {
+	Resource string `json:"resource"`
+	// Namespace is empty if every namespace is covered.
+	Namespace  string   `json:"namespace,omitempty"`
+	Kind       string   `json:"kind,omitempty"`
+	ShortNames []string `json:"shortNames,omitempty"`
+	// Since is when the first list was complete. Zero means the history's beginning.
+	Since time.Time `json:"since,omitzero"`
+	// Until is the last moment at which the source was known to be current.
+	// Zero means that recording it has never begun.
+	Until time.Time `json:"until,omitzero"`
+	// Cursor is the resourceVersion to resume from. Empty means a relist.
+	Cursor string `json:"cursor,omitempty"`
+	// Problem says why the source is not being recorded. It opens a gap at Until.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Begun reports whether the source has ever been recorded.
+func (s Source) Begun() bool { return !s.Until.IsZero() }
+
+// Covers reports whether the source holds all of a namespace; "" is every namespace.
+func (s Source) Covers(namespace string) bool { return s.Namespace == "" || s.Namespace == namespace }
+
+// Marks is the marks of a batch, or of a store.
+type Marks map[string][]byte
+
+// SetCluster adds the cluster's mark.
+func (m Marks) SetCluster(cluster Cluster) { m.set(clusterMark, cluster) }
+
+// SetSource adds a source's mark.
+func (m Marks) SetSource(source Source) {
+	source.Since, source.Until = source.Since.UTC(), source.Until.UTC()
+	m.set(sourceMark+source.Resource+"/"+source.Namespace, source)
+}
+
+func (m Marks) set(name string, value any) {
+	// Strings and times that were read from JSON or a clock always encode.
+	m[name], _ = json.Marshal(value)
+}
+
+// Coverage is all that a store's marks say.
+type Coverage struct {
+	Cluster Cluster
+	// Sources is sorted by resource and namespace.
+	Sources []Source
+}
+
+// Read decodes a store's marks.
+func Read(marks Marks) (Coverage, error) {
+	var c Coverage
+	for name, value := range marks {
+		var err error
+		switch {
+		case name == clusterMark:
+			err = json.Unmarshal(value, &c.Cluster)
+		case strings.HasPrefix(name, sourceMark):
+			var source Source
+			err = json.Unmarshal(value, &source)
+			c.Sources = append(c.Sources, source)
+		}
+		if err != nil {
+			return c, fmt.Errorf("read the store's mark %q: %w", name, err)
+		}
+	}
+	slices.SortFunc(c.Sources, func(a, b Source) int {
+		return cmp.Or(cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Namespace, b.Namespace))
+	})
+	return c, nil
+}
+
+// Until returns the last moment at which any source was known to be current.
+func (c Coverage) Until() time.Time {
+	var until time.Time
+	for _, source := range c.Sources {
+		if source.Until.After(until) {
+			until = source.Until
+		}
+	}
+	return until
+}
+
+// OpenGaps returns the outages in progress that affect a namespace; "" is any.
+// A stopped source leaves no gap where a working one covers for it.
+func (c Coverage) OpenGaps(namespace string) []events.Gap {
+	var gaps []events.Gap
+	for _, source := range c.Sources {
+		if source.Problem == "" || !source.Begun() || (namespace != "" && !source.Covers(namespace)) {
+			continue
+		}
+		covered := slices.ContainsFunc(c.Sources, func(other Source) bool {
+			return other.Resource == source.Resource && other.Problem == "" && other.Begun() &&
+				other.Covers(cmp.Or(namespace, source.Namespace))
+		})
+		if !covered {
+			gaps = append(gaps, events.Gap{
+				Resource: source.Resource, Namespace: source.Namespace,
+				Kind: events.Open, From: source.Until, Reason: source.Problem,
+			})
+		}
+	}
+	return gaps
+}

@@ -1,0 +1,69 @@
+// Package kubejson reads a few fields of a Kubernetes object's JSON in place,
+// without building a tree.
+package kubejson
+
+import (
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Text returns the string at a dotted path, or "" if there is none.
+func Text(object []byte, path string) string {
+	return gjson.GetBytes(object, path).Str
+}
+
+// UID returns metadata.uid.
+func UID(object []byte) string { return Text(object, "metadata.uid") }
+
+// ResourceVersion returns metadata.resourceVersion.
+func ResourceVersion(object []byte) string { return Text(object, "metadata.resourceVersion") }
+
+// Resource returns the usual resource name for a kind: "pods" for v1 Pod,
+// "deployments.apps" for apps/v1 Deployment. A custom resource may choose
+// another plural, which only discovery knows.
+func Resource(apiVersion, kind string) string {
+	if kind == "" {
+		return ""
+	}
+	plural, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: kind})
+	name := plural.Resource
+	// The guess turns Gateway into "gatewaies".
+	if lower := strings.ToLower(kind); strings.HasSuffix(lower, "ay") || strings.HasSuffix(lower, "ey") {
+		name = lower + "s"
+	}
+	if group, _, grouped := strings.Cut(apiVersion, "/"); grouped {
+		return name + "." + group
+	}
+	return name
+}
+
+// ResourceOf is Resource for an object's own apiVersion and kind.
+func ResourceOf(object []byte) string {
+	return Resource(Text(object, "apiVersion"), Text(object, "kind"))
+}
+
+// WithType returns a list item with the kind and apiVersion that the API server
+// leaves out of typed lists, placed as a watch would place them.
+func WithType(item []byte, apiVersion, kind string) []byte {
+	if len(item) <= len("{}") || item[0] != '{' || Text(item, "kind") != "" {
+		return item
+	}
+	typed := make([]byte, 0, len(item)+len(apiVersion)+len(kind)+32)
+	typed = gjson.AppendJSONString(append(typed, `{"kind":`...), kind)
+	if Text(item, "apiVersion") == "" {
+		typed = gjson.AppendJSONString(append(typed, `,"apiVersion":`...), apiVersion)
+	}
+	return append(append(typed, ','), item[1:]...)
+}
+
+// Labels returns metadata.labels.
+func Labels(object []byte) map[string]string {
+	labels := map[string]string{}
+	for name, value := range gjson.GetBytes(object, "metadata.labels").ForEach {
+		labels[name.Str] = value.Str
+	}
+	return labels
+}

@@ -1,0 +1,80 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/podtape/podtape/events"
+)
+
+// admit checks an event, and brings its object into the form that is stored.
+func admit(event *events.Event) error {
+	switch event.Type {
+	case "", events.Added, events.Modified, events.Deleted, events.GapFound:
+	default:
+		return fmt.Errorf("the type %q is not ADDED, MODIFIED, DELETED or GAP", event.Type)
+	}
+	// Times are stored as nanoseconds since 1970.
+	if year := event.Time.Year(); !event.Time.IsZero() && (year < 1970 || year > 2261) {
+		return fmt.Errorf("the year %d is not between 1970 and 2261", year)
+	}
+	if len(event.Object) > events.MaxObjectSize {
+		return fmt.Errorf("the object is larger than %d MiB", events.MaxObjectSize>>20)
+	}
+	if !gjson.ValidBytes(event.Object) {
+		return errors.New("the object is not valid JSON")
+	}
+	if bytes.IndexByte(event.Object, '\n') >= 0 {
+		var line bytes.Buffer
+		if err := json.Compact(&line, event.Object); err != nil {
+			return err
+		}
+		event.Object = line.Bytes()
+	}
+	if err := event.Identify(); err != nil {
+		return err
+	}
+	if event.Key.Resource == "secrets" {
+		event.Object = blankSecret(event.Object)
+	}
+	return nil
+}
+
+// blankSecret empties a Secret's values and its last-applied annotation, which
+// repeats them. Every other byte stays, the names of the values included.
+func blankSecret(secret []byte) []byte {
+	var blanked []byte
+	copied := 0
+	blank := func(value gjson.Result) {
+		blanked = append(append(blanked, secret[copied:value.Index]...), `""`...)
+		copied = value.Index + len(value.Raw)
+	}
+	// Fields are walked, not looked up, so that a repeated one is blanked too.
+	for field, content := range gjson.ParseBytes(secret).ForEach {
+		switch field.Str {
+		case "data", "stringData":
+			if content.Type == gjson.Null {
+				continue
+			}
+			for _, value := range content.ForEach {
+				blank(value)
+			}
+		case "metadata":
+			for name, annotations := range content.ForEach {
+				if name.Str != "annotations" {
+					continue
+				}
+				for name, value := range annotations.ForEach {
+					if name.Str == "kubectl.kubernetes.io/last-applied-configuration" {
+						blank(value)
+					}
+				}
+			}
+		}
+	}
+	return append(blanked, secret[copied:]...)
+}

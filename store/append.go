@@ -1,0 +1,210 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/kubejson"
+	"github.com/podtape/podtape/store/internal/history"
+	"github.com/podtape/podtape/store/internal/revlog"
+)
+
+const (
+	maxBatchBytes = 64 << 20
+	// groupBytes is where a group stops taking further requests.
+	groupBytes = 4 << 20
+)
+
+// Batch is what one Append adds, whole or not at all. It may hold 64 MiB.
+type Batch struct {
+	Events []events.Event
+	// Marks are small named values, such as a source's cursor, that commit with
+	// the events and take no revision. An empty value deletes its mark.
+	Marks map[string][]byte
+}
+
+type request struct {
+	Batch
+	size int
+	// revision and err are set before done is closed.
+	revision int64
+	err      error
+	done     chan struct{}
+}
+
+// Append adds a batch and returns the last revision that it reached. The batch is
+// then durable and visible. Concurrent calls share a sync. Append neither keeps
+// nor changes the caller's memory, and once it has begun to write it no longer
+// heeds ctx, so an error from ctx means that nothing was stored.
+//
+// Each event needs only an Object. Append sets Revision and Key (see
+// [events.Event.Identify]), and:
+//
+//   - takes a zero Time as now, and raises a Time to the newest event's;
+//   - takes an empty Type as Added, or as Modified if that UID is alive;
+//   - first adds an inferred deletion if another UID is alive under the key;
+//   - removes the white space from an object of several lines;
+//   - blanks a Secret's values and its last-applied annotation.
+func (s *Store) Append(ctx context.Context, batch Batch) (int64, error) {
+	r := &request{Batch: Batch{Events: make([]events.Event, len(batch.Events)), Marks: batch.Marks}, done: make(chan struct{})}
+	for name, value := range batch.Marks {
+		r.size += len(name) + len(value)
+	}
+	for _, event := range batch.Events {
+		r.size += len(event.Object)
+	}
+	if r.size > maxBatchBytes {
+		return 0, fmt.Errorf("%w: the batch holds %d MiB, and the limit is %d", ErrInvalidEvent, r.size>>20, maxBatchBytes>>20)
+	}
+	for i, event := range batch.Events {
+		if err := admit(&event); err != nil {
+			return 0, fmt.Errorf("%w: %w (event %d of the batch)", ErrInvalidEvent, err, i+1)
+		}
+		r.Events[i] = event
+	}
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	select {
+	case s.requests <- r:
+		<-r.done
+		return r.revision, r.err
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	case <-s.closing.Done():
+		return 0, ErrClosed
+	}
+}
+
+// commitRequests is the only writer. Requests that arrive during one sync form the next group.
+func (s *Store) commitRequests() {
+	// After a failed write the log and the history may disagree. Open settles that.
+	var failure error
+	for {
+		var group []*request
+		select {
+		case r := <-s.requests:
+			group = s.gather(r)
+		case <-s.closing.Done():
+			return
+		}
+		err := failure
+		if err == nil {
+			var batch revlog.Batch
+			if batch, err = s.sequence(group); err == nil {
+				if err = s.commit(batch); err != nil {
+					err = fmt.Errorf("the store takes no more events until it is reopened: %w", err)
+					failure = err
+				}
+			}
+		}
+		for _, r := range group {
+			if r.err = err; err != nil {
+				r.revision = 0
+			}
+			close(r.done)
+		}
+	}
+}
+
+func (s *Store) gather(first *request) []*request {
+	group := []*request{first}
+	for size := first.size; size < groupBytes; {
+		select {
+		case r := <-s.requests:
+			group, size = append(group, r), size+r.size
+		default:
+			return group
+		}
+	}
+	return group
+}
+
+// sequence turns a group into the log's next batch: it settles revisions, times
+// and types, and deletes what a new UID has replaced.
+func (s *Store) sequence(group []*request) (revlog.Batch, error) {
+	state, now := s.view.Load(), time.Now()
+	batch := revlog.Batch{After: state.Position, Events: make([]events.Event, 0, len(group[0].Events)), Marks: map[string][]byte{}}
+	newest := state.LastTime
+	// changed holds the objects that this batch has left alive, and nil for those it deleted.
+	changed := make(map[events.Key]json.RawMessage, len(group[0].Events))
+	add := func(event events.Event) {
+		event.Revision = batch.End().Revision + 1
+		batch.Events = append(batch.Events, event)
+		if changed[event.Key] = event.Object; event.Type == events.Deleted {
+			changed[event.Key] = nil
+		}
+	}
+	for _, r := range group {
+		for _, event := range r.Events {
+			if event.Time.IsZero() {
+				event.Time = now
+			}
+			if event.Time.After(newest) {
+				newest = event.Time.UTC()
+			}
+			event.Time = newest
+
+			alive, known := changed[event.Key]
+			if !known {
+				var err error
+				if alive, err = s.writer.Current(event.Key.String()); err != nil {
+					return batch, err
+				}
+			}
+			if alive != nil && kubejson.UID(alive) != kubejson.UID(event.Object) {
+				add(events.Event{Time: newest, Type: events.Deleted, Inferred: true, Key: event.Key, Object: bytes.Clone(alive)})
+				alive = nil
+			}
+			if event.Type == "" && alive == nil {
+				event.Type = events.Added
+			} else if event.Type == "" {
+				event.Type = events.Modified
+			}
+			add(event)
+		}
+		maps.Copy(batch.Marks, r.Marks)
+		r.revision = batch.End().Revision
+	}
+	return batch, nil
+}
+
+// commit makes a batch durable, then readable, and only then visible.
+func (s *Store) commit(batch revlog.Batch) error {
+	if len(batch.Events)+len(batch.Marks) == 0 {
+		return nil
+	}
+	if err := s.log.Append(context.Background(), batch); err != nil {
+		return err
+	}
+	state, versions, err := s.writer.Apply(batch)
+	if err != nil {
+		return err
+	}
+	s.publish(state, batch.Events, versions)
+	return nil
+}
+
+func (s *Store) publish(state *history.State, added []events.Event, versions []history.Version) {
+	old := s.view.Load()
+	// Appending may write past the end of an older view's slice, which that view never reads.
+	next := &view{State: state, recent: old.recent, recentBytes: old.recentBytes, replaced: make(chan struct{})}
+	for i, event := range added {
+		event.Object = bytes.Clone(event.Object)
+		next.recent = append(next.recent, Change{event, versions[i].CreateRevision, versions[i].Number})
+		next.recentBytes += len(event.Object)
+	}
+	size := next.recentBytes - old.recentBytes
+	for next.recentBytes > s.options.recentBytes {
+		next.recentBytes -= len(next.recent[0].Object)
+		next.recent = next.recent[1:]
+	}
+	s.view.Store(next)
+	close(old.replaced)
+	s.compactor.logged(int64(size), s.options.compactBytes)
+}

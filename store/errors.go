@@ -1,0 +1,27 @@
+package store
+
+import (
+	"errors"
+
+	"github.com/podtape/podtape/store/internal/wire"
+)
+
+// Errors that callers can test for with errors.Is.
+var (
+	// ErrNotFound means that no object was alive under the key at that revision.
+	ErrNotFound = errors.New("not found")
+	// ErrFutureRevision means that the store has not reached the revision.
+	ErrFutureRevision = errors.New("the revision is not in the history yet")
+	// ErrInvalidEvent means that Append refused a batch, and stored none of it.
+	ErrInvalidEvent = errors.New("invalid event")
+	// ErrNoStore means that a folder holds no store, and Options.MustExist was set.
+	ErrNoStore = errors.New("no podtape store")
+	// ErrLocked means that the store is open elsewhere.
+	ErrLocked = errors.New("the store is in use")
+	// ErrNewerFormat means that a later podtape wrote the store.
+	ErrNewerFormat = errors.New("the store was written by a newer podtape")
+	// ErrDamaged means that stored bytes are not what podtape wrote.
+	ErrDamaged = wire.ErrDamaged
+	// ErrClosed means that Close has been called.
+	ErrClosed = errors.New("the store is closed")
+)

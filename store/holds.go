@@ -1,0 +1,103 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strconv"
+	"sync"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/kubejson"
+)
+
+// Holds reports whether the history has an event with this one's UID,
+// resourceVersion and deletion flag. Where there is no resourceVersion, as in a
+// gap, the whole object must be equal. It reads nothing for an event that is
+// newer than all of its resource.
+func (s *Store) Holds(ctx context.Context, event events.Event) (bool, error) {
+	if event.Key.Name == "" {
+		if err := event.Identify(); err != nil {
+			return false, fmt.Errorf("%w: %w", ErrInvalidEvent, err)
+		}
+	}
+	state := s.view.Load()
+	version := kubejson.ResourceVersion(event.Object)
+	number := versionNumber(version)
+	if number > state.Resources[event.Key.Resource].HighestVersion {
+		return false, nil
+	}
+	if version == "" {
+		if err := admit(&event); err != nil {
+			return false, fmt.Errorf("%w: %w", ErrInvalidEvent, err)
+		}
+	}
+	uid, deleted := kubejson.UID(event.Object), event.Type == events.Deleted
+	path, head := event.Key.String(), state.Position.Revision
+
+	search := s.searches.recall(path)
+	spans := [][2]int64{{search.matched + 1, head}, {1, search.matched}}
+	if search.through > 0 && number > search.highest {
+		spans = [][2]int64{{search.through + 1, head}}
+	}
+	highest := search.highest
+	for _, span := range spans {
+		for held, err := range s.versions(ctx, event.Key, span[0], span[1], false) {
+			if err != nil {
+				return false, err
+			}
+			heldVersion := kubejson.ResourceVersion(held.Object)
+			if heldVersion == version && (held.Type == events.Deleted) == deleted &&
+				kubejson.UID(held.Object) == uid && (version != "" || bytes.Equal(held.Object, event.Object)) {
+				search.matched = held.Revision
+				s.searches.remember(path, search)
+				return true, nil
+			}
+			highest = max(highest, versionNumber(heldVersion))
+		}
+	}
+	search.through, search.highest = head, highest
+	s.searches.remember(path, search)
+	return false, nil
+}
+
+// versionNumber is 0 for a resourceVersion that is not a number.
+func versionNumber(version string) uint64 {
+	if number, err := strconv.ParseUint(version, 10, 64); err == nil {
+		return number
+	}
+	return 0
+}
+
+// search is what earlier lookups learnt of one key. With it, a file that repeats
+// or continues a long-lived object's versions costs one step each, not a pass.
+type search struct {
+	// matched is the revision of the last match. The next one usually follows it.
+	matched int64
+	// highest is the greatest resourceVersion up to revision through.
+	through int64
+	highest uint64
+}
+
+// searches forgets everything when it is full: it only saves time.
+type searches struct {
+	mu     sync.Mutex
+	byPath map[string]search
+}
+
+const maxSearches = 1 << 17
+
+func (s *searches) recall(path string) search {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.byPath[path]
+}
+
+func (s *searches) remember(path string, learnt search) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byPath == nil || len(s.byPath) >= maxSearches {
+		s.byPath = map[string]search{}
+	}
+	s.byPath[path] = learnt
+}

@@ -1,0 +1,118 @@
+package revlog
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"iter"
+	"log/slog"
+	"math"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/podtape/podtape/internal/engine"
+	"github.com/podtape/podtape/store/internal/wire"
+)
+
+var tailKey = []byte("t")
+
+func batchKey(index int64) []byte { return binary.BigEndian.AppendUint64([]byte("b"), uint64(index)) }
+
+// local is a Log in a Pebble database of its own, whose write-ahead log does the work.
+type local struct {
+	db      *pebble.DB
+	encoder encoder
+	// tail moves only after the sync: Pebble shows a write before it is durable.
+	tail atomic.Pointer[Position]
+}
+
+// OpenLocal opens or creates a log in dir.
+func OpenLocal(fs vfs.FS, dir string, logger *slog.Logger) (Log, error) {
+	options := engine.Options(fs, logger)
+	options.CacheSize = 1 << 20
+	options.MemTableSize = 2 << 20
+	// Batches arrive compressed, and are trimmed before merging their tables would pay.
+	options.DisableAutomaticCompactions = true
+	options.L0StopWritesThreshold = math.MaxInt32
+	for level := range options.Levels {
+		options.Levels[level].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
+	}
+	db, err := pebble.Open(dir, options)
+	if err != nil {
+		return nil, fmt.Errorf("open the log: %w", err)
+	}
+	tail, err := readTail(db)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("read the log's tail: %w", err), db.Close())
+	}
+	log := &local{db: db}
+	log.tail.Store(&tail)
+	return log, nil
+}
+
+func readTail(db *pebble.DB) (Position, error) {
+	value, closer, err := db.Get(tailKey)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return Position{}, nil
+	} else if err != nil {
+		return Position{}, err
+	}
+	fields := wire.Reader{Rest: value}
+	tail := readPosition(&fields)
+	return tail, errors.Join(fields.Err(), closer.Close())
+}
+
+func (l *local) Tail() Position { return *l.tail.Load() }
+
+func (l *local) Append(_ context.Context, batch Batch) error {
+	if tail := l.Tail(); batch.After != tail {
+		return fmt.Errorf("%w: it follows %+v, but the tail is %+v", ErrConflict, batch.After, tail)
+	}
+	end, write := batch.End(), l.db.NewBatch()
+	err := errors.Join(
+		write.Set(batchKey(end.Index), l.encoder.encode(batch), nil),
+		write.Set(tailKey, appendPosition(nil, end), nil))
+	if err == nil {
+		err = write.Commit(pebble.Sync)
+	}
+	if err == nil {
+		l.tail.Store(&end)
+	}
+	return errors.Join(err, write.Close())
+}
+
+func (l *local) Read(ctx context.Context, index int64) iter.Seq2[Batch, error] {
+	return func(yield func(Batch, error) bool) {
+		it, err := l.db.NewIterWithContext(ctx, &pebble.IterOptions{
+			LowerBound: batchKey(index + 1),
+			UpperBound: batchKey(max(index, l.Tail().Index) + 1),
+		})
+		if err != nil {
+			yield(Batch{}, err)
+			return
+		}
+		defer it.Close() //nolint:errcheck // It repeats it.Error.
+		for it.First(); it.Valid(); it.Next() {
+			if batch, err := decode(it.Value()); !yield(batch, err) || err != nil {
+				return
+			}
+		}
+		if err := it.Error(); err != nil {
+			yield(Batch{}, err)
+		}
+	}
+}
+
+func (l *local) Trim(ctx context.Context, index int64) error {
+	if err := l.db.DeleteRange(batchKey(0), batchKey(index+1), pebble.NoSync); err != nil {
+		return err
+	}
+	// A deletion frees nothing until it is flushed and compacted.
+	return l.db.Compact(ctx, batchKey(0), tailKey, false)
+}
+
+func (l *local) Close() error { return l.db.Close() }

@@ -1,0 +1,98 @@
+// Package wire holds the varint framing and the event flags that the log and
+// the history share.
+package wire
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/podtape/podtape/events"
+)
+
+// ErrDamaged means that stored bytes are not what podtape wrote.
+var ErrDamaged = errors.New("the store is damaged")
+
+// AppendBytes appends data with its length before it.
+func AppendBytes[T string | []byte](dst []byte, data T) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(data))), data...)
+}
+
+// Reader takes fields off the front of a record. After the first short or
+// malformed field it returns zero values, and Err reports it.
+type Reader struct {
+	Rest []byte
+	bad  bool
+}
+
+// Err returns ErrDamaged if any read failed.
+func (r *Reader) Err() error {
+	if r.bad {
+		return ErrDamaged
+	}
+	return nil
+}
+
+// More reports whether unread bytes remain.
+func (r *Reader) More() bool { return len(r.Rest) > 0 }
+
+// Uint reads an unsigned varint.
+func (r *Reader) Uint() int64 {
+	value, n := binary.Uvarint(r.Rest)
+	if n <= 0 || int64(value) < 0 {
+		r.fail()
+		return 0
+	}
+	r.Rest = r.Rest[n:]
+	return int64(value)
+}
+
+// Int reads a signed varint.
+func (r *Reader) Int() int64 {
+	value, n := binary.Varint(r.Rest)
+	if n <= 0 {
+		r.fail()
+		return 0
+	}
+	r.Rest = r.Rest[n:]
+	return value
+}
+
+// Bytes reads what AppendBytes wrote. The result points into the record.
+func (r *Reader) Bytes() []byte {
+	size := r.Uint()
+	if size > int64(len(r.Rest)) {
+		r.fail()
+		return nil
+	}
+	data := r.Rest[:size:size]
+	r.Rest = r.Rest[size:]
+	return data
+}
+
+func (r *Reader) fail() { r.Rest, r.bad = nil, true }
+
+// Flags holds an event's type in bits 0 and 1, and whether it is inferred in bit 2.
+type Flags byte
+
+// FlagBits is how many low bits Flags uses.
+const FlagBits = 3
+
+const inferred Flags = 4
+
+var types = []events.Type{events.Added, events.Modified, events.Deleted, events.GapFound}
+
+// FlagsOf returns the flags of an event of one of the four stored types.
+func FlagsOf(event *events.Event) Flags {
+	flags := Flags(slices.Index(types, event.Type))
+	if event.Inferred {
+		flags |= inferred
+	}
+	return flags
+}
+
+// Type returns the event's type.
+func (f Flags) Type() events.Type { return types[f&3] }
+
+// Inferred reports whether the event was deduced.
+func (f Flags) Inferred() bool { return f&inferred != 0 }

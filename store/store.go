@@ -1,0 +1,219 @@
+// Package store keeps a history of Kubernetes watch events, and answers for any
+// revision or moment of it.
+//
+// [Store.Append] gives each event the next revision, dense from 1, and a time
+// that never goes back. An event is durable before any reader can see it.
+// Revision 0 is the empty state before the first event, never "the latest".
+//
+// The sequences that reads return fetch a page at a time and hold nothing in
+// between, so a caller may be as slow as it likes. An error is their last element.
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/podtape/podtape/store/internal/history"
+	"github.com/podtape/podtape/store/internal/revlog"
+)
+
+// Options adjusts Open. The zero value is ready to use.
+type Options struct {
+	// MustExist makes Open fail with ErrNoStore rather than create a store.
+	MustExist bool
+	// Logger receives background failures. The default is slog.Default.
+	Logger *slog.Logger
+
+	files  vfs.FS
+	limits history.Limits
+	// recentBytes bounds the newest changes that are kept in memory for watchers.
+	recentBytes int
+	// The compactor runs after this many bytes of objects, or this much time.
+	compactBytes int64
+	compactEvery time.Duration
+}
+
+func (o Options) withDefaults() Options {
+	if o.files == nil {
+		o.files = vfs.Default
+	}
+	o.Logger = cmp.Or(o.Logger, slog.Default())
+	o.limits.SegmentLength = cmp.Or(o.limits.SegmentLength, 1<<16)
+	o.limits.CachedBytes = cmp.Or(o.limits.CachedBytes, 48<<20)
+	o.recentBytes = cmp.Or(o.recentBytes, 8<<20)
+	o.compactBytes = cmp.Or(o.compactBytes, 64<<20)
+	o.compactEvery = cmp.Or(o.compactEvery, 10*time.Minute)
+	return o
+}
+
+// Store is an open history. It is safe for concurrent use.
+type Store struct {
+	options  Options
+	identity identity
+	lock     io.Closer
+	log      revlog.Log
+	history  *history.DB
+
+	// writer belongs to the committer goroutine.
+	writer    *history.Writer
+	requests  chan *request
+	view      atomic.Pointer[view]
+	compactor compactor
+	searches  searches
+
+	// closing ends the goroutines and watchers; stop begins it.
+	closing context.Context
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+	// open is held shared by each use of the databases, and alone to close them.
+	open      sync.RWMutex
+	closeOnce sync.Once
+	closeErr  error
+}
+
+// view is what readers may see: a durable state. It never changes.
+type view struct {
+	*history.State
+	// recent ends at the state's revision. recentBytes is the size of its objects.
+	recent      []Change
+	recentBytes int
+	// replaced is closed when there is a newer view.
+	replaced chan struct{}
+}
+
+// Open opens the store in dir, or creates one. One process may have it open at a time.
+func Open(dir string, options Options) (*Store, error) {
+	s := &Store{options: options.withDefaults(), requests: make(chan *request)}
+	s.compactor.wake = make(chan struct{}, 1)
+	if err := s.load(filepath.Clean(dir)); err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", dir, err), s.release())
+	}
+	s.closing, s.stop = context.WithCancel(context.Background())
+	s.workers.Go(s.commitRequests)
+	s.workers.Go(s.compactOnSchedule)
+	return s, nil
+}
+
+// load opens both databases, and applies what the history had not flushed.
+func (s *Store) load(dir string) (err error) {
+	files, logger := s.options.files, s.options.Logger
+	if s.identity, s.lock, err = claimFolder(files, dir, s.options.MustExist); err != nil {
+		return err
+	}
+	if s.log, err = revlog.OpenLocal(files, files.PathJoin(dir, logDir), logger); err != nil {
+		return err
+	}
+	var state *history.State
+	if s.history, state, err = history.Open(files, files.PathJoin(dir, historyDir), logger); err != nil {
+		return err
+	}
+	s.compactor.trimmed, s.compactor.unmerged = state.Position.Index, max(len(state.Segments)-1, 0)
+	s.writer = s.history.NewWriter(state, s.options.limits)
+	for batch, err := range s.log.Read(context.Background(), state.Position.Index) {
+		if err == nil {
+			state, _, err = s.writer.Apply(batch)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if tail := s.log.Tail(); tail != state.Position {
+		return fmt.Errorf("%w: the log ends at revision %d and the history at %d; files are missing from one of them",
+			ErrDamaged, tail.Revision, state.Position.Revision)
+	}
+	s.view.Store(&view{State: state, replaced: make(chan struct{})})
+	return nil
+}
+
+// Close ends watches, finishes the appends that have begun, and empties the log
+// into the history.
+func (s *Store) Close() error {
+	s.closeOnce.Do(func() {
+		s.stop()
+		s.workers.Wait()
+		s.open.Lock()
+		defer s.open.Unlock()
+		s.closeErr = errors.Join(s.trimLog(context.Background()), s.release())
+	})
+	return s.closeErr
+}
+
+func (s *Store) release() (err error) {
+	if s.history != nil {
+		err = s.history.Close()
+	}
+	if s.log != nil {
+		err = errors.Join(err, s.log.Close())
+	}
+	if s.lock != nil {
+		err = errors.Join(err, s.lock.Close())
+	}
+	return err
+}
+
+// use runs f unless the store is closed, and keeps it open meanwhile.
+func (s *Store) use(f func() error) error {
+	s.open.RLock()
+	defer s.open.RUnlock()
+	if s.closing.Err() != nil {
+		return ErrClosed
+	}
+	return f()
+}
+
+// Info describes a store at one instant.
+type Info struct {
+	// ID is chosen when the store is created. Revisions compare only within one ID and Epoch.
+	ID    string
+	Epoch int
+	// Format is the version of the on-disk format.
+	Format int
+	// FirstRevision and Revision bound the events held. Both are 0 in an empty store.
+	FirstRevision, Revision int64
+	// FirstTime and LastTime are those events' times.
+	FirstTime, LastTime time.Time
+	// Resources is sorted by name.
+	Resources []Resource
+}
+
+// Resource sums up the events of one resource.
+type Resource struct {
+	// Name is as in events.Key.Resource.
+	Name       string
+	Kind       string
+	Namespaced bool
+	Events     int64
+}
+
+// Info returns what the store holds now.
+func (s *Store) Info() Info {
+	state := s.view.Load()
+	info := Info{
+		ID: s.identity.ID, Epoch: s.identity.Epoch, Format: s.identity.Format,
+		FirstRevision: min(1, state.Position.Revision), Revision: state.Position.Revision,
+		FirstTime: state.FirstTime, LastTime: state.LastTime,
+	}
+	for _, name := range slices.Sorted(maps.Keys(state.Resources)) {
+		resource := state.Resources[name]
+		info.Resources = append(info.Resources, Resource{name, resource.Kind, resource.Namespaced, resource.Events})
+	}
+	return info
+}
+
+// Revision returns the newest event's revision.
+func (s *Store) Revision() int64 { return s.view.Load().Position.Revision }
+
+// Marks returns the marks that batches have set. The values must not be modified.
+func (s *Store) Marks() map[string][]byte { return maps.Clone(s.view.Load().Marks) }

@@ -1,0 +1,108 @@
+package store
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/store/internal/history"
+)
+
+// WatchOptions says what to watch.
+type WatchOptions struct {
+	// From is the first revision wanted. It may be in the future. Zero is the beginning.
+	From int64
+	// Match, if not nil, picks changes by key. It must not use the store.
+	Match func(events.Key) bool
+	// Idle, if not zero, is the longest wait between updates.
+	Idle time.Duration
+}
+
+// Update is one step of a watch.
+type Update struct {
+	// Changes is in revision order, and may be empty. Watchers share the
+	// objects, which must not be modified.
+	Changes []Change
+	// Revision is the watch's progress: every matching change up to it has now
+	// been yielded. It is never ahead of the store, so a watch that starts in
+	// the future must be resumed from its own start until Revision gets there.
+	Revision int64
+}
+
+// Watch yields each matching change once and in order, from the past into the
+// present. An update comes at once, and then whenever progress is made. The
+// sequence ends only with an error: ctx's, or ErrClosed.
+//
+// A watch has no buffer. It reads when its caller asks, from memory if it is
+// near the present and from the history if not, so it never holds up an append.
+func (s *Store) Watch(ctx context.Context, options WatchOptions) iter.Seq2[Update, error] {
+	return func(yield func(Update, error) bool) {
+		for next := max(options.From, 1); ; {
+			changes, after, err := s.changesFrom(ctx, next, options.Match)
+			if err != nil {
+				yield(Update{}, err)
+				return
+			}
+			next = after
+			if !yield(Update{Changes: changes, Revision: min(next-1, s.Revision())}, nil) {
+				return
+			}
+			s.await(ctx, next, options.Idle)
+		}
+	}
+}
+
+// changesFrom returns a page of changes, and the revision that follows it.
+func (s *Store) changesFrom(ctx context.Context, from int64, match func(events.Key) bool) (page []Change, next int64, err error) {
+	if err := ctx.Err(); err != nil {
+		return nil, 0, err
+	}
+	if s.closing.Err() != nil {
+		return nil, 0, ErrClosed
+	}
+	view := s.view.Load()
+	head := view.Position.Revision
+	if from > head {
+		return nil, from, nil
+	}
+	if behind := head - from + 1; behind <= int64(len(view.recent)) {
+		recent := view.recent[int64(len(view.recent))-behind:]
+		if match == nil {
+			return slices.Clone(recent), head + 1, nil
+		}
+		for i := range recent {
+			if match(recent[i].Key) {
+				page = append(page, recent[i])
+			}
+		}
+		return page, head + 1, nil
+	}
+	err = s.read(ctx, head, func(r *history.Reader) error {
+		page, next, err = scan(r, from, head, match)
+		return err
+	})
+	return page, next, err
+}
+
+// await returns when the store has a revision, or there is another reason to look again.
+func (s *Store) await(ctx context.Context, revision int64, idle time.Duration) {
+	var timeout <-chan time.Time
+	if idle > 0 {
+		timer := time.NewTimer(idle)
+		defer timer.Stop()
+		timeout = timer.C
+	}
+	for view := s.view.Load(); view.Position.Revision < revision; view = s.view.Load() {
+		select {
+		case <-view.replaced:
+		case <-timeout:
+			return
+		case <-ctx.Done():
+			return
+		case <-s.closing.Done():
+			return
+		}
+	}
+}

@@ -78,8 +78,13 @@ func (m Marks) SetCluster(cluster Cluster) { m.set(clusterMark, cluster) }
 // SetSource adds a source's mark.
 func (m Marks) SetSource(source Source) {
 	source.Since, source.Until = source.Since.UTC(), source.Until.UTC()
-	m.set(sourceMark+source.Resource+"/"+source.Namespace, source)
+	m.set(source.markName(), source)
 }
+
+// DeleteSource makes a batch remove a source's mark.
+func (m Marks) DeleteSource(source Source) { m[source.markName()] = nil }
+
+func (s Source) markName() string { return sourceMark + s.Resource + "/" + s.Namespace }
 
 func (m Marks) set(name string, value any) {
 	// Strings and times that were read from JSON or a clock always encode.
@@ -99,6 +104,7 @@ func Read(marks Marks) (Coverage, error) {
 	for name, value := range marks {
 		var err error
 		switch {
+		case value == nil: // A batch's deletion.
 		case name == clusterMark:
 			err = json.Unmarshal(value, &c.Cluster)
 		case strings.HasPrefix(name, sourceMark):

@@ -1,0 +1,99 @@
+package recorder
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"hash/maphash"
+	"maps"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/kubejson"
+	"github.com/podtape/podtape/store"
+)
+
+// reconciliation finds the difference between a list and the store. It holds a
+// few words an object, and no object.
+type reconciliation struct {
+	*source
+	revision int64
+	seed     maphash.Seed
+	// unseen is what the store holds and the list has not shown yet.
+	unseen map[events.Key]fingerprint
+}
+
+// fingerprint has the content, and not the resourceVersion alone: a rewound
+// cluster hands out the same versions again for other changes.
+type fingerprint struct {
+	uid     string
+	content uint64
+}
+
+func (s *source) reconcile(ctx context.Context) (*reconciliation, error) {
+	st := s.recorder.store
+	c := &reconciliation{source: s, revision: st.Revision(), seed: maphash.MakeSeed(), unseen: map[events.Key]fingerprint{}}
+	for object, err := range st.List(ctx, store.Within(s.name, s.namespace), c.revision) {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		if err != nil {
+			return nil, s.storeFailed(err)
+		}
+		c.unseen[object.Key] = c.fingerprint(object.JSON)
+	}
+	return c, nil
+}
+
+// secretOutline is what a Secret can be compared by once its values are blanked.
+const secretOutline = `[metadata.resourceVersion,metadata.labels,metadata.managedFields,data.@keys]`
+
+func (c *reconciliation) fingerprint(object []byte) fingerprint {
+	var content jsontext.Value
+	if c.name == "secrets" {
+		content = jsontext.Value(gjson.GetBytes(object, secretOutline).Raw)
+	} else {
+		content = bytes.Clone(object)
+	}
+	// Spacing and order are no difference. JSON that cannot be put in order stays as it is.
+	_ = content.Format(jsontext.ReorderRawObjects(true))
+	return fingerprint{kubejson.UID(object), maphash.Bytes(c.seed, content)}
+}
+
+// compare records a listed object unless the store has it as it is. The store
+// itself tells ADDED from MODIFIED, and deletes another UID under the same name.
+func (c *reconciliation) compare(item []byte) error {
+	event, refusal := c.admit("", item)
+	held, isHeld := c.unseen[event.Key]
+	if refusal == nil || held.uid == kubejson.UID(item) {
+		delete(c.unseen, event.Key)
+	}
+	if isHeld && held == c.fingerprint(item) {
+		return nil
+	}
+	return c.journal.update(func(e *entry) error {
+		if refusal != nil {
+			c.skip(e, event.Key, refusal)
+		} else {
+			e.add(event)
+		}
+		return nil
+	})
+}
+
+func (c *reconciliation) deleteUnseen() error {
+	byName := func(a, b events.Key) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(c.unseen), byName) {
+		deletion, err := c.inferDeletion(key, c.revision)
+		if err != nil {
+			return err
+		}
+		c.journal.note(func(e *entry) { e.add(deletion...) })
+	}
+	return nil
+}

@@ -1,0 +1,175 @@
+// Package recorder lists and watches a cluster into a store.
+//
+// A source is one resource in one namespace, or in all. Its coverage mark is all
+// the state that it has, and commits with its events, so a kill at any moment
+// loses and repeats nothing. Whenever a source was not known to be current, that
+// time ends up in a gap: delayed if the watch could be resumed, lost if not.
+package recorder
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/podtape/podtape/internal/coverage"
+	"github.com/podtape/podtape/store"
+)
+
+// Options says what to record.
+type Options struct {
+	Config *rest.Config
+	// ClusterName, if not empty, becomes the store's name for the cluster.
+	ClusterName string
+	// Resources are names as kubectl takes them. None means the defaults.
+	Resources []string
+	// Namespaces limits namespaced resources. None means all.
+	Namespaces []string
+	// Logger hears of outages and gaps. Nil discards them.
+	Logger *slog.Logger
+
+	pace pace
+}
+
+// pace is the recorder's timing, which tests shorten.
+type pace struct {
+	// probe is the time between probes.
+	probe time.Duration
+	// request bounds a small request, and page one page of a list.
+	request, page time.Duration
+	// silence is how long a source may go unconfirmed before that is a gap.
+	silence time.Duration
+	// quiet is the pause in a resumed watch that shows its backlog to be in.
+	quiet time.Duration
+	// watch is how long the server is asked to keep a watch open. It is long since
+	// a resource without bookmarks, as Events are, may be unable to resume.
+	watch time.Duration
+	// retry is the first delay after a failure. It doubles up to a limit.
+	retry, retryLimit, refusedRetryLimit time.Duration
+}
+
+var defaultPace = pace{
+	probe: 5 * time.Second, request: 10 * time.Second, page: 2 * time.Minute,
+	silence: 20 * time.Second, quiet: time.Second, watch: 30 * time.Minute,
+	retry: 250 * time.Millisecond, retryLimit: 4 * time.Second, refusedRetryLimit: 30 * time.Second,
+}
+
+// Recorder records one cluster into one store.
+type Recorder struct {
+	store      *store.Store
+	client     *client
+	journal    *journal
+	log        *slog.Logger
+	pace       pace
+	authority  string
+	namespaces []string
+	requests   []*request
+	// unsettled counts the requests and sources that have had no outcome yet.
+	unsettled atomic.Int64
+
+	// The journal's lock guards these.
+	cluster coverage.Cluster
+	sources map[sourceKey]*source
+}
+
+// New prepares a recording, and marks its sources as not yet current. It refuses
+// the store of another or an unknown cluster, and then leaves it unchanged. A
+// server that does not answer is no error: Run waits for it.
+func New(ctx context.Context, st *store.Store, options Options) (*Recorder, error) {
+	silenceKlog()
+	if options.Config == nil {
+		return nil, errors.New("no cluster to record")
+	}
+	held, err := coverage.Read(st.Marks())
+	if err != nil {
+		return nil, err
+	}
+	if st.Revision() > 0 && !held.Cluster.Known() {
+		return nil, errors.New("the store holds a history from an unknown cluster, such as an imported one; " +
+			"use --no-record to serve it, or another --data to record")
+	}
+	r := &Recorder{
+		store:   st,
+		journal: newJournal(st, latest(st.Info().LastTime, held.Until())),
+		log:     cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+		pace:    cmp.Or(options.pace, defaultPace),
+		cluster: held.Cluster,
+		sources: map[sourceKey]*source{},
+	}
+	r.cluster.Name = cmp.Or(options.ClusterName, r.cluster.Name)
+	if r.namespaces, err = parseNamespaces(options.Namespaces); err != nil {
+		return nil, err
+	}
+	if r.client, err = newClient(options.Config, r.pace.request); err != nil {
+		return nil, fmt.Errorf("set up the cluster's client: %w", err)
+	}
+	if r.authority, err = authorityOf(options.Config); err != nil {
+		return nil, fmt.Errorf("read the cluster's certificate authority: %w", err)
+	}
+	if err := r.checkCluster(ctx); errors.Is(err, errOtherCluster) {
+		return nil, err
+	}
+	if len(options.Resources) == 0 {
+		options.Resources = defaultResources
+	}
+	r.journal.note(func(e *entry) {
+		e.marks.SetCluster(r.cluster)
+		r.plan(e, options.Resources, held.Sources)
+	})
+	if err := r.journal.commit(ctx); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// Run records until ctx ends, and returns nil once the final marks are written.
+// It returns early if the store fails or the server becomes another cluster.
+// It may be called once.
+func (r *Recorder) Run(ctx context.Context) error {
+	// Sources outlive ctx by one probe, which confirms them up to the end.
+	lasting := context.WithoutCancel(ctx)
+	recording, stop := context.WithCancel(lasting)
+	defer stop()
+	probing, stopProbing := context.WithCancel(ctx)
+	defer stopProbing()
+
+	var writer, readers sync.WaitGroup
+	var err error
+	writer.Go(func() {
+		err = r.journal.run(lasting)
+		stopProbing()
+	})
+	for _, q := range r.requests {
+		readers.Go(func() { r.serve(recording, q) })
+	}
+	r.probeUntil(probing)
+	if ctx.Err() != nil {
+		r.lastProbe(recording)
+	}
+	stop()
+	readers.Wait()
+	r.journal.close()
+	writer.Wait()
+	r.client.http.CloseIdleConnections()
+	return err
+}
+
+// Ready reports whether every source has been listed, resumed or reported once.
+func (r *Recorder) Ready() bool { return r.unsettled.Load() == 0 }
+
+// expectOutcome holds Ready back until the returned function has been called
+// and all that came before that call is in the store.
+func (r *Recorder) expectOutcome() (settle func()) {
+	r.unsettled.Add(1)
+	return sync.OnceFunc(func() {
+		if r.journal.sync() == nil {
+			r.unsettled.Add(-1)
+		}
+	})
+}

@@ -1,0 +1,117 @@
+package importer
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/recording"
+	"github.com/podtape/podtape/store"
+)
+
+const (
+	batchEvents = 1000
+	batchBytes  = 4 << 20
+)
+
+// batch gathers new events, and answers for them and the store as one history.
+type batch struct {
+	history *store.Store
+	claims  *claims
+	result  Result
+	// newest is the latest time in the store or the batch.
+	newest time.Time
+	// due fires commitDelay after the last commit.
+	due *time.Timer
+	// failed is set once the store has refused a batch. Nothing may follow that.
+	failed bool
+
+	events   []events.Event
+	size     int
+	inferred int
+	versions map[version]struct{}
+	// holders is the last UID under each key.
+	holders map[events.Key]string
+}
+
+// version is what makes two events the same, as in [store.Store.Holds].
+type version struct {
+	key          events.Key
+	uid, content string
+	deleted      bool
+}
+
+func versionOf(record recording.Record) version {
+	v := version{record.Event.Key, record.UID, record.ResourceVersion, record.Event.Type == events.Deleted}
+	if v.content == "" {
+		v.content = string(record.Event.Object)
+	}
+	return v
+}
+
+func newBatch(history *store.Store, claims *claims) *batch {
+	return &batch{
+		history: history, claims: claims, newest: history.Info().LastTime, due: time.NewTimer(commitDelay),
+		versions: map[version]struct{}{}, holders: map[events.Key]string{},
+	}
+}
+
+func (b *batch) holds(ctx context.Context, record recording.Record) (bool, error) {
+	event := record.Event
+	if _, found := b.versions[versionOf(record)]; found {
+		return true, nil
+	}
+	// The store may be about to infer this very deletion.
+	if holder, found := b.holders[event.Key]; found && holder != record.UID && event.Type == events.Deleted {
+		if err := b.commit(ctx); err != nil {
+			return false, err
+		}
+	}
+	return b.history.Holds(ctx, event)
+}
+
+func (b *batch) add(record recording.Record) {
+	b.events = append(b.events, record.Event)
+	b.size += len(record.Event.Object)
+	b.versions[versionOf(record)] = struct{}{}
+	b.holders[record.Event.Key] = record.UID
+	b.newest = later(b.newest, record.Event.Time)
+}
+
+// addInferred adds an event that is in no input.
+func (b *batch) addInferred(record recording.Record) {
+	b.add(record)
+	b.inferred++
+}
+
+func (b *batch) full() bool { return len(b.events) >= batchEvents || b.size >= batchBytes }
+
+// commit appends the batch even if ctx has ended: what was read is kept.
+func (b *batch) commit(ctx context.Context) error {
+	if len(b.events) > 0 {
+		b.claims.clearCursors()
+	}
+	marks := b.claims.changedMarks()
+	if len(b.events)+len(marks) > 0 {
+		_, err := b.history.Append(context.WithoutCancel(ctx), store.Batch{Events: b.events, Marks: marks})
+		if err != nil {
+			b.failed = true
+			return fmt.Errorf("append to the store: %w", err)
+		}
+	}
+	b.result.Added += int64(len(b.events) - b.inferred)
+	clear(b.events)
+	clear(b.versions)
+	clear(b.holders)
+	b.events, b.size, b.inferred = b.events[:0], 0, 0
+	b.due.Reset(commitDelay)
+	return nil
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,128 @@
+package recording
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/podtape/podtape/events"
+)
+
+const (
+	blanks = " \t\r\n"
+	// maxRecordText is how much text is held for one object. It leaves room for
+	// the event around it, and for what a decoder reads ahead.
+	maxRecordText = events.MaxObjectSize + 2*bufferSize
+)
+
+// lines reads text in pieces that never pass a line's end, so that it always
+// knows the line, and never waits for more than it was asked for.
+type lines struct {
+	text     *text
+	buffered *bufio.Reader
+	// next is the line of the next byte, and last that of the last byte taken.
+	next, last int
+}
+
+func newLines(t *text) *lines {
+	return &lines{text: t, buffered: bufio.NewReaderSize(t, bufferSize), next: 1}
+}
+
+// peek returns at least one byte of the current line, and at most limit.
+func (l *lines) peek(limit int) ([]byte, error) {
+	if _, err := l.buffered.Peek(1); err != nil {
+		return nil, err
+	}
+	piece, err := l.buffered.Peek(min(limit, l.buffered.Buffered()))
+	if end := bytes.IndexByte(piece, '\n'); end >= 0 {
+		piece = piece[:end+1]
+	}
+	return piece, err
+}
+
+// take consumes the start of what peek returned.
+func (l *lines) take(piece []byte) {
+	if len(piece) == 0 {
+		return
+	}
+	l.last = l.next
+	if endsLine(piece) {
+		l.next++
+	}
+	_, _ = l.buffered.Discard(len(piece)) // They are buffered.
+}
+
+func endsLine(text []byte) bool { return len(text) > 0 && text[len(text)-1] == '\n' }
+
+// skip consumes the bytes that are in a set, and returns the one after them.
+func (l *lines) skip(set string) (byte, error) {
+	for {
+		piece, err := l.peek(64)
+		if err != nil {
+			return 0, err
+		}
+		if rest := bytes.TrimLeft(piece, set); len(rest) > 0 {
+			l.take(piece[:len(piece)-len(rest)])
+			return rest[0], nil
+		}
+		l.take(piece)
+	}
+}
+
+// read returns the rest of the line, with its newline if it has one, in buffer's
+// memory. For a line over limit it returns the start, and errTooLarge.
+func (l *lines) read(buffer []byte, limit int) ([]byte, error) {
+	line := buffer[:0]
+	for !endsLine(line) {
+		if len(line) >= limit {
+			return line, errTooLarge
+		}
+		piece, err := l.peek(limit - len(line))
+		if errors.Is(err, io.EOF) && len(line) > 0 {
+			break
+		} else if err != nil {
+			return line, err
+		}
+		line = append(line, piece...)
+		l.take(piece)
+	}
+	return line, nil
+}
+
+// What kubectl cluster-info dump writes between its lists.
+const (
+	logsStart   = "==== START logs for "
+	logsEnd     = "==== END logs for "
+	dumpTrailer = "Cluster info dumped to "
+)
+
+// skipLogs passes over a container's log, given the line that opens it. A log
+// may hold any bytes and need not end in a newline, so only the end of each line
+// is kept, and compared with this container's own end marker.
+func (l *lines) skipLogs(opening []byte) error {
+	began := l.last
+	marker := append([]byte(logsEnd), bytes.TrimRight(opening[len(logsStart):], blanks)...)
+	var tail []byte
+	for {
+		piece, err := l.peek(bufferSize)
+		ended := errors.Is(err, io.EOF)
+		if err != nil && !ended {
+			return &Error{l.next, err}
+		}
+		keep := min(len(tail), len(marker)+len(blanks))
+		tail = append(append(tail[:0], tail[len(tail)-keep:]...), piece...)
+		l.take(piece)
+		if !ended && !endsLine(tail) {
+			continue
+		}
+		if bytes.HasSuffix(bytes.TrimRight(tail, blanks), marker) {
+			return nil
+		}
+		if ended {
+			return &Error{began, fmt.Errorf("%w: it is a container's log with no END marker", errCut)}
+		}
+		tail = tail[:0]
+	}
+}

@@ -108,3 +108,16 @@ func (m model) holds(event events.Event) bool {
 		return c.Key == event.Key && (c.Type == events.Deleted) == (event.Type == events.Deleted) && metaOf(c.Object) == metaOf(event.Object)
 	})
 }
+
+func (m model) find(resource, name string, from, to int64) (keys []events.Key) {
+	for _, c := range m.changes[:to] {
+		if c.Key.Resource != resource || c.Key.Name != name || from > to || slices.Contains(keys, c.Key) {
+			continue
+		}
+		if _, alive := m.get(c.Key, from); alive || c.Revision >= from {
+			keys = append(keys, c.Key)
+		}
+	}
+	slices.SortFunc(keys, func(a, b events.Key) int { return strings.Compare(a.Namespace, b.Namespace) })
+	return keys
+}

@@ -203,6 +203,10 @@ func (w *world) checkSample() {
 			Range{Start: key.String() + "\x00"}, Range{Start: key.String(), End: key.String() + "\x00"}, Range{End: key.String()})
 		same(t, fmt.Sprintf("list %q at %d", keys, at), all(t, w.store.List(ctx, keys, at)), w.model.list(keys, at))
 
+		found, err := w.store.Find(ctx, key.Resource, key.Name, from, at)
+		must(t, err)
+		same(t, fmt.Sprint("find ", key, from, at), found, w.model.find(key.Resource, key.Name, from, at))
+
 		ofKey := func(k events.Key) bool { return k == key }
 		same(t, fmt.Sprint("versions of ", key, from, at), all(t, w.store.Versions(ctx, key, from, at)), w.model.events(from, at, ofKey))
 		match := pick(w.random, nil, ofKey)

@@ -136,7 +136,7 @@ func (s *Store) versions(ctx context.Context, key events.Key, from, to int64, ti
 		return func(r *history.Reader, limit int) (page []Change, more bool, err error) {
 			var versions []history.Version
 			if next <= to {
-				versions, next, err = r.Versions(key.String(), next, to, limit)
+				versions, next, err = r.Versions(key, next, to, limit)
 			}
 			for i := 0; i < len(versions) && err == nil; i++ {
 				var at time.Time
@@ -148,6 +148,18 @@ func (s *Store) versions(ctx context.Context, key events.Key, from, to int64, ti
 			return page, next <= to, err
 		}
 	})
+}
+
+// Find returns the keys under which an object of a resource with this name, in
+// any namespace, was alive at revision from or changed between from and to.
+func (s *Store) Find(ctx context.Context, resource, name string, from, to int64) (keys []events.Key, err error) {
+	err = s.read(ctx, to, func(r *history.Reader) error {
+		if from = max(from, 1); from <= to {
+			keys, err = r.Find(events.Key{Resource: resource, Name: name}, from, to)
+		}
+		return err
+	})
+	return keys, err
 }
 
 // Events yields the changes from one revision to another, both included, in

@@ -22,6 +22,14 @@ func TestRealRecordingComesBackWhole(t *testing.T) {
 	add(t, s, recorded...)
 	must(t, s.Close())
 
+	files, err := os.ReadDir(filepath.Join(dir, logDir))
+	must(t, err)
+	for _, file := range files {
+		if info, err := file.Info(); err != nil || info.Size() > 16<<10 {
+			t.Errorf("the closed log still has %v (%v)", info, err)
+		}
+	}
+
 	s = openIn(t, dir, Options{MustExist: true})
 	changes := all(t, s.Events(t.Context(), 1, s.Revision(), nil))
 	same(t, "count", len(changes), len(recorded))

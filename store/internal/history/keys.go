@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/podtape/podtape/events"
 )
 
 // The layout is in docs/format.md; change both together. Segments sort first
@@ -59,9 +61,9 @@ func segmentStartKey(segment int) []byte {
 	return binary.BigEndian.AppendUint32([]byte(segmentPrefix), uint32(segment))
 }
 
-// nameKey says that a segment holds versions of path. A hash collision costs
-// one fruitless seek.
-func nameKey(dst []byte, path string, segment int) []byte {
-	dst = binary.BigEndian.AppendUint64(append(dst, nameIndex), xxhash.Sum64String(path))
+// nameKey says that a segment holds versions of a resource's objects with some
+// name, in whichever namespace. A false match costs one fruitless seek.
+func nameKey(dst []byte, key events.Key, segment int) []byte {
+	dst = binary.BigEndian.AppendUint64(append(dst, nameIndex), xxhash.Sum64String(key.Resource+"/"+key.Name))
 	return binary.BigEndian.AppendUint32(dst[:len(dst)-8+nameHashBytes], uint32(segment))
 }

@@ -2,7 +2,6 @@ package history
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
@@ -196,29 +195,4 @@ func (r *Reader) run(path string, from, to int64, visit func(Version) bool) erro
 		}
 	}
 	return r.it.Error()
-}
-
-// Versions returns a page of one path's versions between two revisions, without
-// their times, and the revision at which the next page begins.
-func (r *Reader) Versions(path string, from, to int64, limit int) (page []Version, next int64, err error) {
-	name := nameKey(nil, path, r.state.segmentOf(from))
-	if !r.it.SeekGE(name) || !bytes.HasPrefix(r.it.Key(), name[:1+nameHashBytes]) {
-		return nil, to + 1, r.it.Error()
-	}
-	segment := int(binary.BigEndian.Uint32(r.it.Key()[1+nameHashBytes:]))
-	// The index may already know a segment that this state does not.
-	if segment >= len(r.state.Segments) || r.state.Segments[segment] > to {
-		return nil, to + 1, nil
-	}
-	last, size := min(to, r.state.segmentEnd(segment)), 0
-	next = last + 1
-	err = r.run(path, max(from, r.state.Segments[segment]), last, func(version Version) bool {
-		page, size = append(page, version), size+len(version.Object)
-		if len(page) >= limit || size >= pageBytes {
-			next = version.Revision + 1
-			return false
-		}
-		return true
-	})
-	return page, next, err
 }

@@ -177,7 +177,7 @@ func (w *Writer) addVersion(write *changes, state *State, path string, event *ev
 	segment := len(state.Segments) - 1
 	firstInSegment := previous == nil || previous.Revision < state.Segments[segment]
 	if firstInSegment {
-		w.key = nameKey(w.key[:0], path, segment)
+		w.key = nameKey(w.key[:0], event.Key, segment)
 		write.set(w.key, nil)
 	}
 

@@ -35,6 +35,7 @@ func OpenLocal(fs vfs.FS, dir string, logger *slog.Logger) (Log, error) {
 	options := engine.Options(fs, logger)
 	options.CacheSize = 1 << 20
 	options.MemTableSize = 2 << 20
+	options.Cleaner = deleteAtOnce{}
 	// Batches arrive compressed, and are trimmed before merging their tables would pay.
 	options.DisableAutomaticCompactions = true
 	options.L0StopWritesThreshold = math.MaxInt32
@@ -53,6 +54,16 @@ func OpenLocal(fs vfs.FS, dir string, logger *slog.Logger) (Log, error) {
 	log.tail.Store(&tail)
 	return log, nil
 }
+
+// deleteAtOnce keeps Pebble from holding spent write-ahead files for reuse,
+// which would be most of a small store. It has no option for that, but never
+// reuses under an archiving cleaner; the shallower field supplies Clean.
+type deleteAtOnce struct {
+	pebble.DeleteCleaner
+	archiving
+}
+
+type archiving struct{ pebble.ArchiveCleaner }
 
 func readTail(db *pebble.DB) (Position, error) {
 	value, closer, err := db.Get(tailKey)

@@ -141,7 +141,7 @@ type Transition struct {
 	Node      string    `json:"node"`
 	// Owner is the top owner as far as the history showed it at Revision.
 	Owner *Owner `json:"owner,omitempty"`
-	// Previous is the state that ended, and nil for a pod's first.
+	// Previous is the state that ended: nil before a pod's first, and State again for a deletion.
 	Previous *State `json:"previous,omitempty"`
 	// State is the state that began or, for a deletion, the final one.
 	State          State          `json:"state"`

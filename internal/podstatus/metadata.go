@@ -1,11 +1,9 @@
 package podstatus
 
 import (
-	"math"
 	"time"
-	"unsafe"
 
-	"github.com/tidwall/gjson"
+	"github.com/podtape/podtape/internal/podstatus/scan"
 )
 
 // Metadata is what matters of the metadata of a pod or its owner.
@@ -28,42 +26,42 @@ type Reference struct{ Kind, Name, UID string }
 func (m *Metadata) Deleting() bool { return !m.Deadline.IsZero() }
 
 // ReadMetadata reads an object's metadata field.
-func ReadMetadata(object gjson.Result) (metadata Metadata) {
-	for key, value := range object.ForEach {
-		switch key.Str {
+func ReadMetadata(c *scan.Cursor) (metadata Metadata) {
+	for key := range c.Fields {
+		switch key {
 		case "uid":
-			metadata.UID = value.Str
+			metadata.UID = c.Text()
 		case "creationTimestamp":
-			metadata.Created = Time(value)
+			metadata.Created = c.Time()
 		case "deletionTimestamp":
-			metadata.Deadline = Time(value)
+			metadata.Deadline = c.Time()
 		case "deletionGracePeriodSeconds":
-			metadata.Grace = time.Duration(Int(value)) * time.Second
+			metadata.Grace = time.Duration(c.Int()) * time.Second
 		case "labels":
-			metadata.Labels = value.Raw
+			metadata.Labels = c.Raw()
 		case "annotations":
-			metadata.Annotations = value.Raw
+			metadata.Annotations = c.Raw()
 		case "ownerReferences":
-			metadata.Controller = readController(value)
+			metadata.Controller = readController(c)
 		}
 	}
 	return metadata
 }
 
-func readController(owners gjson.Result) (chosen Reference) {
-	for _, object := range owners.ForEach {
+func readController(c *scan.Cursor) (chosen Reference) {
+	for range c.Objects {
 		var owner Reference
 		controls := false
-		for key, value := range object.ForEach {
-			switch key.Str {
+		for key := range c.Fields {
+			switch key {
 			case "kind":
-				owner.Kind = value.Str
+				owner.Kind = c.Text()
 			case "name":
-				owner.Name = value.Str
+				owner.Name = c.Text()
 			case "uid":
-				owner.UID = value.Str
+				owner.UID = c.Text()
 			case "controller":
-				controls = value.Type == gjson.True
+				controls = c.True()
 			}
 		}
 		if owner.Name != "" && (controls || chosen.Name == "") {
@@ -73,41 +71,13 @@ func readController(owners gjson.Result) (chosen Reference) {
 	return chosen
 }
 
-// Parse is gjson.ParseBytes without the copy: what it returns shares object's memory.
-func Parse(object []byte) gjson.Result {
-	return gjson.Parse(unsafe.String(unsafe.SliceData(object), len(object)))
-}
-
-// Time returns an RFC 3339 time in UTC. It returns zero for anything else, and
-// for the Unix epoch, which is how a runtime says that a container never started.
-func Time(value gjson.Result) time.Time {
-	if value.Str == "" {
-		return time.Time{}
-	}
-	parsed, err := time.Parse(time.RFC3339, value.Str)
-	if parsed = parsed.UTC(); err != nil || parsed.Unix() <= 0 || parsed.Year() > 9999 {
-		return time.Time{}
-	}
-	return parsed
-}
-
-// Int returns a number that fits Kubernetes' 32 bits, or else zero.
-func Int(value gjson.Result) int {
-	if value.Num < math.MinInt32 || value.Num > math.MaxInt32 {
-		return 0
-	}
-	return int(value.Num)
-}
-
-// list reads each object in an array.
-func list[T any](array gjson.Result, read func(gjson.Result) T) (items []T) {
-	if !array.IsArray() {
-		return nil
-	}
-	for _, item := range array.ForEach {
-		if item.IsObject() {
-			items = append(items, read(item))
+// Lookup returns one entry of Labels or Annotations.
+func Lookup(entries, name string) string {
+	c := scan.OverText(entries)
+	for key := range c.Fields {
+		if key == name {
+			return c.Text()
 		}
 	}
-	return items
+	return ""
 }

@@ -5,7 +5,7 @@ package podstatus
 import (
 	"time"
 
-	"github.com/tidwall/gjson"
+	"github.com/podtape/podtape/internal/podstatus/scan"
 )
 
 // Pod is the part of a pod that podtape interprets. A field that is missing,
@@ -74,123 +74,141 @@ func (p *Pod) Finished() bool { return p.Phase == "Succeeded" || p.Phase == "Fai
 // Read reads a pod in place: its strings share object's memory, which must not change while they are in use.
 func Read(object []byte) *Pod {
 	pod := new(Pod)
-	for key, value := range Parse(object).ForEach {
-		switch key.Str {
+	cursor := scan.Over(object)
+	c := &cursor
+	for key := range c.Fields {
+		switch key {
 		case "metadata":
-			pod.Metadata = ReadMetadata(value)
+			pod.Metadata = ReadMetadata(c)
 		case "spec":
-			pod.readSpec(value)
+			pod.readSpec(c)
 		case "status":
-			pod.readStatus(value)
+			pod.readStatus(c)
 		}
 	}
 	return pod
 }
 
-func (p *Pod) readSpec(spec gjson.Result) {
-	for key, value := range spec.ForEach {
-		switch key.Str {
+func (p *Pod) readSpec(c *scan.Cursor) {
+	for key := range c.Fields {
+		switch key {
 		case "nodeName":
-			p.Node = value.Str
+			p.Node = c.Text()
 		case "initContainers":
-			p.Init = list(value, func(container gjson.Result) Declared {
-				return Declared{container.Get("name").Str, container.Get("restartPolicy").Str == "Always"}
-			})
+			p.Init = list(c, readDeclared)
 		case "containers":
-			p.Regular = list(value, readName)
+			p.Regular = list(c, readDeclared)
 		case "ephemeralContainers":
-			p.Ephemeral = list(value, readName)
+			p.Ephemeral = list(c, readDeclared)
 		}
 	}
 }
 
-func readName(container gjson.Result) Declared { return Declared{Name: container.Get("name").Str} }
+func readDeclared(c *scan.Cursor) (declared Declared) {
+	for key := range c.Fields {
+		switch key {
+		case "name":
+			declared.Name = c.Text()
+		case "restartPolicy":
+			declared.Restartable = c.Text() == "Always"
+		}
+	}
+	return declared
+}
 
-func (p *Pod) readStatus(status gjson.Result) {
-	for key, value := range status.ForEach {
-		switch key.Str {
+func (p *Pod) readStatus(c *scan.Cursor) {
+	for key := range c.Fields {
+		switch key {
 		case "phase":
-			p.Phase = value.Str
+			p.Phase = c.Text()
 		case "reason":
-			p.Reason = value.Str
+			p.Reason = c.Text()
 		case "message":
-			p.Message = value.Str
+			p.Message = c.Text()
 		case "podIP":
-			p.IP = value.Str
+			p.IP = c.Text()
 		case "nominatedNodeName":
-			p.NominatedNode = value.Str
+			p.NominatedNode = c.Text()
 		case "conditions":
-			p.Conditions = list(value, readCondition)
+			p.Conditions = list(c, ReadCondition)
 		case "initContainerStatuses":
-			p.InitStatuses = list(value, readContainer)
+			p.InitStatuses = list(c, readContainer)
 		case "containerStatuses":
-			p.RegularStatuses = list(value, readContainer)
+			p.RegularStatuses = list(c, readContainer)
 		case "ephemeralContainerStatuses":
-			p.EphemeralStatuses = list(value, readContainer)
+			p.EphemeralStatuses = list(c, readContainer)
 		}
 	}
 }
 
-func readCondition(object gjson.Result) (condition Condition) {
-	for key, value := range object.ForEach {
-		switch key.Str {
+// ReadCondition reads one condition, of a pod or of another object.
+func ReadCondition(c *scan.Cursor) (condition Condition) {
+	for key := range c.Fields {
+		switch key {
 		case "type":
-			condition.Type = value.Str
+			condition.Type = c.Text()
 		case "status":
-			condition.Status = value.Str
+			condition.Status = c.Text()
 		case "reason":
-			condition.Reason = value.Str
+			condition.Reason = c.Text()
 		case "message":
-			condition.Message = value.Str
+			condition.Message = c.Text()
 		}
 	}
 	return condition
 }
 
-func readContainer(object gjson.Result) (container Container) {
-	for key, value := range object.ForEach {
-		switch key.Str {
+func readContainer(c *scan.Cursor) (container Container) {
+	for key := range c.Fields {
+		switch key {
 		case "name":
-			container.Name = value.Str
+			container.Name = c.Text()
 		case "image":
-			container.Image = value.Str
+			container.Image = c.Text()
 		case "ready":
-			container.Ready = value.Type == gjson.True
+			container.Ready = c.True()
 		case "started":
-			container.Started = value.Type == gjson.True
+			container.Started = c.True()
 		case "restartCount":
-			container.Restarts = Int(value)
+			container.Restarts = c.Int()
 		case "state":
-			container.State = readState(value)
+			container.State = readState(c)
 		case "lastState":
-			container.Last = readState(value)
+			container.Last = readState(c)
 		}
 	}
 	return container
 }
 
-func readState(object gjson.Result) (state State) {
-	for name, detail := range object.ForEach {
-		if !detail.IsObject() || name.Str != Waiting && name.Str != Running && name.Str != Terminated {
+func readState(c *scan.Cursor) (state State) {
+	for name := range c.Fields {
+		if !c.IsObject() || name != Waiting && name != Running && name != Terminated {
 			continue
 		}
-		state = State{Name: name.Str}
-		for key, value := range detail.ForEach {
-			switch key.Str {
+		state = State{Name: name}
+		for key := range c.Fields {
+			switch key {
 			case "reason":
-				state.Reason = value.Str
+				state.Reason = c.Text()
 			case "message":
-				state.Message = value.Str
+				state.Message = c.Text()
 			case "exitCode":
-				state.ExitCode = Int(value)
+				state.ExitCode = c.Int()
 			case "signal":
-				state.Signal = Int(value)
+				state.Signal = c.Int()
 			case "startedAt":
-				state.StartedAt = Time(value)
+				state.StartedAt = c.Time()
 			case "finishedAt":
-				state.FinishedAt = Time(value)
+				state.FinishedAt = c.Time()
 			}
 		}
 	}
 	return state
+}
+
+func list[T any](c *scan.Cursor, read func(*scan.Cursor) T) (items []T) {
+	for range c.Objects {
+		items = append(items, read(c))
+	}
+	return items
 }

@@ -1,0 +1,93 @@
+package replay
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/podtape/podtape/replay/internal/index"
+)
+
+// candidates is the pods that a search has yet to examine, in order. They may
+// be more than it selects.
+type candidates struct {
+	begun, done bool
+	listed      []index.PodID
+	// With everyPod nothing is listed: the database is in the right order, and is read on from last.
+	everyPod bool
+	last     index.PodID
+}
+
+func (c *candidates) take(r *index.Reader, namespace string) index.PodID {
+	found := len(c.listed) > 0
+	if c.everyPod {
+		c.last, found = r.NextPod(namespace, c.last)
+	} else if found {
+		c.last, c.listed = c.listed[0], c.listed[1:]
+	}
+	c.done = !found
+	return c.last
+}
+
+// findCandidates picks the index whose cost follows the answer, not the history.
+func (s *search) findCandidates(r *index.Reader) candidates {
+	var ids []index.PodID
+	switch windowed := s.fromRevision > 1; {
+	case s.Name != "":
+		ids = s.named(r)
+	case s.Owner.Name != "" && !windowed:
+		ids = s.descendants(r)
+	case s.Node != "" || windowed:
+		ids = s.alive(r)
+	default:
+		return candidates{begun: true, everyPod: true}
+	}
+	slices.SortFunc(ids, index.PodID.Compare)
+	return candidates{begun: true, listed: ids}
+}
+
+func (s *search) named(r *index.Reader) (ids []index.PodID) {
+	namespaces := []string{s.Namespace}
+	if s.Namespace == "" {
+		namespaces = r.Namespaces(s.Name)
+	}
+	for _, namespace := range namespaces {
+		ids = append(ids, r.Lives(namespace, s.Name, s.fromRevision, s.at.Revision)...)
+	}
+	return ids
+}
+
+func (s *search) descendants(r *index.Reader) (ids []index.PodID) {
+	visited := map[index.Member]bool{}
+	for queue := r.Members(s.Owner.Name, s.Namespace); len(queue) > 0; queue = queue[1:] {
+		member := queue[0]
+		if visited[member] {
+			continue
+		}
+		visited[member] = true
+		if s.inScope(member.Namespace) {
+			ids = append(ids, r.Lives(member.Namespace, member.Name, s.fromRevision, s.at.Revision)...)
+		}
+		queue = append(queue, r.Members(member.Name, cmp.Or(member.Namespace, s.Namespace))...)
+	}
+	return ids
+}
+
+func (s *search) alive(r *index.Reader) (ids []index.PodID) {
+	r.Alive(s.fromRevision, s.at.Revision, func(life index.Interval) {
+		if s.inScope(life.Namespace) && (s.Node == "" || life.Node == s.Node) {
+			ids = append(ids, life.PodID)
+		}
+	})
+	if s.Owner.Name == "" {
+		return ids
+	}
+	mayOwn := map[string]bool{}
+	return slices.DeleteFunc(ids, func(id index.PodID) bool {
+		if _, asked := mayOwn[id.Namespace]; !asked {
+			mayOwn[id.Namespace] = r.MayOwn(s.Owner.Name, id.Namespace)
+		}
+		return !mayOwn[id.Namespace]
+	})
+}
+
+func (s *search) inScope(namespace string) bool { return s.Namespace == "" || s.Namespace == namespace }

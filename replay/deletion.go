@@ -1,0 +1,159 @@
+package replay
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/podtape/podtape/internal/podstatus"
+	"github.com/podtape/podtape/replay/internal/fold"
+	"github.com/podtape/podtape/replay/internal/index"
+)
+
+const (
+	// raceMargin is how far from a deletion its cause may show: each resource has
+	// its own watch, and controllers report what they did afterwards.
+	raceMargin = 2 * time.Second
+	// ownerMargin is less, because an owner that goes soon after its pods did not
+	// take them with it: that is the order in which a namespace is emptied.
+	ownerMargin = 200 * time.Millisecond
+)
+
+var disruptions = map[string]DeletionReason{
+	"EvictionByEvictionAPI":        DeletionEvicted,
+	"PreemptionByScheduler":        DeletionPreempted,
+	"DeletionByTaintManager":       DeletionTaintEvicted,
+	"DeletionByDeviceTaintManager": DeletionTaintEvicted,
+	"DeletionByPodGC":              DeletionNodeGone,
+}
+
+// inquest looks for the cause of a deletion.
+type inquest struct {
+	*join
+	request fold.Request
+	fate    fold.Fate
+}
+
+// whyDeleted takes the first evidence that it finds, from the most direct to the least.
+func (j *join) whyDeleted() (DeletionReason, string) {
+	q := inquest{j, j.pod.Request(), j.pod.Fate()}
+	for _, evidence := range []func() (DeletionReason, string){q.disruption, q.namespace, q.controller, q.ownEvents, q.node, q.kubelet} {
+		if reason, message := evidence(); reason != "" {
+			return reason, message
+		}
+	}
+	return DeletionUnknown, ""
+}
+
+func (q inquest) disruption() (DeletionReason, string) {
+	return disruptions[q.fate.Disruption], q.fate.Message
+}
+
+func (q inquest) kubelet() (DeletionReason, string) {
+	if q.fate.Disruption != "TerminationByKubelet" {
+		return "", ""
+	}
+	return DeletionTerminatedByKubelet, q.fate.Message
+}
+
+func (q inquest) namespace() (DeletionReason, string) {
+	for _, standing := range q.standings(fold.NamespaceSubject(q.id.Namespace)) {
+		if standing.Deleting && !standing.Seen.Time().Before(q.pod.Born()) {
+			return DeletionNamespaceDeleted, fmt.Sprintf("Namespace %s was deleted", q.id.Namespace)
+		}
+	}
+	return "", ""
+}
+
+func (q inquest) node() (DeletionReason, string) {
+	standing, _ := q.r.Standing(fold.NodeSubject(q.pod.Node()), q.request.Stamp)
+	if !standing.Gone || standing.Seen.Time().Before(q.pod.Born()) {
+		return "", ""
+	}
+	return DeletionNodeGone, fmt.Sprintf("Node %s was deleted", q.pod.Node())
+}
+
+// ownEvents serves clusters that set no DisruptionTarget condition.
+func (q inquest) ownEvents() (DeletionReason, string) {
+	for _, event := range q.join.ownEvents(q.around()) {
+		switch {
+		case event.Reason == "Preempted":
+			return DeletionPreempted, event.Message
+		case event.Reason == "TaintManagerEviction" && strings.HasPrefix(event.Message, "Marking for deletion"):
+			return DeletionTaintEvicted, event.Message
+		}
+	}
+	return "", ""
+}
+
+func (q inquest) controller() (DeletionReason, string) {
+	if len(q.owners) == 0 || q.fate.Orphaned {
+		return "", ""
+	}
+	owner := q.owners[0]
+	title, standings := owner.Kind+" "+owner.Name, q.standings(owner.Subject)
+	deletedBy := func(moment time.Time) bool {
+		return slices.ContainsFunc(standings, func(s index.Dated) bool { return s.Deleting && !s.Seen.Time().After(moment) })
+	}
+	if !deletedBy(q.request.Time()) {
+		for _, standing := range standings {
+			if reason, predicate := q.intent(standing.Standing); reason != "" {
+				return reason, title + " " + predicate
+			}
+		}
+	}
+	if deletedBy(q.request.Time().Add(ownerMargin)) {
+		return DeletionOwnerDeleted, title + " was deleted"
+	}
+	from, to := q.around()
+	if slices.ContainsFunc(q.ownerEvents(owner, from, to), q.reportsDeletion) {
+		return DeletionByController, title + " reported that it deleted the pod"
+	}
+	return "", ""
+}
+
+// intent says why a controller in a standing would delete this pod.
+func (q inquest) intent(owner fold.Standing) (reason DeletionReason, predicate string) {
+	const scaled, rolled = "was scaled down", "was moving to another pod template"
+	label := func(name string) string { return podstatus.Lookup(q.pod.Labels(), name) }
+	outdated := func(template string) bool {
+		return template != "" && owner.Template != "" && template != owner.Template
+	}
+
+	if owner.Ordered {
+		switch ordinal, err := strconv.Atoi(q.id.Name[strings.LastIndexByte(q.id.Name, '-')+1:]); {
+		case err != nil:
+		case ordinal < owner.FirstOrdinal || ordinal >= owner.EndOrdinal:
+			return DeletionScaledDown, scaled
+		case ordinal >= owner.Partition && outdated(label("controller-revision-hash")):
+			return DeletionRolledOut, rolled
+		}
+		return "", ""
+	}
+	switch {
+	case !q.request.Active:
+	case outdated(label("pod-template-generation")):
+		return DeletionRolledOut, rolled
+	case owner.Superseded:
+		return DeletionRolledOut, "was being replaced by another"
+	case owner.Shrinking:
+		return DeletionScaledDown, scaled
+	case owner.Failure != "":
+		return DeletionJobFailed, "failed: " + owner.Failure
+	case owner.Suspended:
+		return DeletionJobSuspended, "was suspended"
+	}
+	return "", ""
+}
+
+// around is the time in which the cause must show. It does not reach back to an earlier pod of the name.
+func (q inquest) around() (from, to time.Time) {
+	return latest(q.request.Time().Add(-raceMargin), q.pod.Born()), q.request.Time().Add(raceMargin)
+}
+
+func (q inquest) standings(subject fold.Subject) []index.Dated {
+	from, to := q.around()
+	return q.r.Standings(subject, earliest(from, q.at.Time()), to, q.at.Revision)
+}

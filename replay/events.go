@@ -1,0 +1,118 @@
+package replay
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/podtape/podtape/internal/podstatus"
+	"github.com/podtape/podtape/replay/internal/fold"
+)
+
+// eventLifetime is how long a cluster keeps an Event by default, and so how late one can be first seen.
+const eventLifetime = time.Hour
+
+// events returns the pod's own Events, and its owners' during its life, from a time on.
+func (j *join) events(from time.Time) []Event {
+	list := j.ownEvents(from, j.at.Time())
+	born, end := latest(from, j.pod.Born()), j.end()
+	for _, owner := range j.owners {
+		for _, event := range j.ownerEvents(owner, born, end.Add(raceMargin)) {
+			// A controller reports a deletion once it is done, which can be after the end.
+			if !event.Time.After(end) || j.reportsDeletion(event) {
+				list = append(list, event)
+			}
+		}
+	}
+	slices.SortFunc(list, func(a, b Event) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Revision, b.Revision)) })
+	return append([]Event{}, list...)
+}
+
+// end is the pod's deletion, or the moment asked about.
+func (j *join) end() time.Time {
+	if j.pod.Deleted {
+		return j.pod.Last.Time()
+	}
+	return j.at.Time()
+}
+
+func (j *join) ownEvents(from, to time.Time) (list []Event) {
+	identity := j.pod.Identity()
+	about := fold.Subject{Namespace: j.id.Namespace, Reference: podstatus.Reference{Kind: "Pod", Name: j.id.Name, UID: identity.UID}}
+	if about.UID != "" {
+		list = j.eventsAbout(about, from, to)
+	}
+	// A static pod keeps its UID from one mirror to the next, so that is no better than none.
+	for _, uid := range slices.Compact([]string{"", identity.StaticUID}) {
+		about.UID = uid
+		if byName := j.eventsAbout(about, latest(from, j.nameTaken(uid)), earliest(to, j.end())); len(byName) > 0 {
+			list = append(list, j.afterPredecessor(byName)...)
+		}
+	}
+	return list
+}
+
+// nameTaken is the earliest time at which an Event that lacks the pod's own UID can be about it.
+func (j *join) nameTaken(uid string) time.Time {
+	if uid != "" {
+		// A kubelet starts a static pod before it creates the mirror.
+		return j.pod.Born().Add(-eventLifetime)
+	}
+	return j.pod.Born()
+}
+
+// afterPredecessor drops the Events from when another pod held the name. Creation
+// times are in whole seconds, and a name can pass on faster than that.
+func (j *join) afterPredecessor(list []Event) []Event {
+	id, found := j.r.Predecessor(j.id.Namespace, j.id.Name, j.id.Created)
+	if !found {
+		return list
+	}
+	released := j.r.Replay(id, j.id.Created, j.id.Created, nil).Last.Time()
+	return slices.DeleteFunc(list, func(event Event) bool { return !event.Time.After(released) })
+}
+
+func (j *join) ownerEvents(owner link, from, to time.Time) (list []Event) {
+	scopes := []string{owner.Namespace}
+	if !owner.recorded && owner.Namespace != "" {
+		scopes = append(scopes, "")
+	}
+	for _, scope := range scopes {
+		for _, uid := range slices.Compact([]string{owner.UID, ""}) {
+			about := owner.Subject
+			about.Namespace, about.UID = scope, uid
+			list = append(list, j.eventsAbout(about, from, to)...)
+		}
+	}
+	return list
+}
+
+// eventsAbout returns the Events whose Time lies between two, both included.
+func (j *join) eventsAbout(about fold.Subject, from, to time.Time) (list []Event) {
+	// Reading from a little earlier finds the first sighting of what is seen twice.
+	for _, report := range j.r.Reports(about, from.Add(-fold.Lateness), to.Add(eventLifetime), j.at.Revision) {
+		when := report.When()
+		if when.Time().Before(from) || when.Time().After(to) {
+			continue
+		}
+		event := Event{
+			Time: when.Time(), Revision: when.Revision, Inferred: when.Inferred,
+			Kind: about.Kind, Name: about.Name, Container: report.Container,
+			Type: report.Type, Reason: report.Reason, Message: report.Message, Count: report.Count, Source: report.Source,
+		}
+		if report.Count > 1 {
+			event.FirstTime = report.First
+		}
+		list = append(list, event)
+	}
+	return list
+}
+
+// reportsDeletion recognises "Deleted pod: NAME", and a StatefulSet's "delete Pod NAME in StatefulSet …".
+func (j *join) reportsDeletion(event Event) bool {
+	return event.Reason == "SuccessfulDelete" && slices.Contains(strings.Fields(event.Message), j.id.Name)
+}
+
+func latest(times ...time.Time) time.Time   { return slices.MaxFunc(times, time.Time.Compare) }
+func earliest(times ...time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }

@@ -1,0 +1,116 @@
+// Package codec packs small records. One function describes a record's fields,
+// and serves for both writing and reading.
+package codec
+
+import (
+	"encoding/binary"
+	"time"
+)
+
+// Codec writes the fields that it is shown, or fills them.
+type Codec struct {
+	// Epoch is the second that Second counts from. A near one keeps times short.
+	Epoch int64
+	// Out is what has been written.
+	Out []byte
+
+	in           string
+	reading, bad bool
+}
+
+// Reading returns a Codec that fills fields from packed. Texts share its memory.
+func Reading(packed string, epoch int64) Codec {
+	return Codec{Epoch: epoch, in: packed, reading: true}
+}
+
+// More reports whether anything is left to read.
+func (c *Codec) More() bool { return c.in != "" }
+
+// Bad reports whether the input was malformed. From there on, fields are zero.
+func (c *Codec) Bad() bool { return c.bad }
+
+func (c *Codec) fail() { c.in, c.bad = "", true }
+
+// Int64 is a signed varint.
+func (c *Codec) Int64(number *int64) {
+	if !c.reading {
+		c.Out = binary.AppendVarint(c.Out, *number)
+		return
+	}
+	var size int
+	if *number, size = binary.Varint([]byte(c.in[:min(len(c.in), binary.MaxVarintLen64)])); size <= 0 {
+		c.fail()
+		return
+	}
+	c.in = c.in[size:]
+}
+
+// Offset is an Int64 that is stored as its distance from base.
+func (c *Codec) Offset(number *int64, base int64) {
+	distance := *number - base
+	c.Int64(&distance)
+	*number = base + distance
+}
+
+// Int is an Int64.
+func (c *Codec) Int(number *int) {
+	wide := int64(*number)
+	c.Int64(&wide)
+	*number = int(wide)
+}
+
+// Length is the number of items that follow, each of a byte or more.
+func (c *Codec) Length(count int) int {
+	if c.Int(&count); c.reading && (count < 0 || count > len(c.in)) {
+		c.fail()
+		return 0
+	}
+	return count
+}
+
+// Text is a Length and that many bytes.
+func (c *Codec) Text(texts ...*string) {
+	for _, text := range texts {
+		if size := c.Length(len(*text)); c.reading {
+			*text, c.in = c.in[:size], c.in[size:]
+		} else {
+			c.Out = append(c.Out, *text...)
+		}
+	}
+}
+
+// Flags is an Int with a bit for each flag, the first lowest.
+func (c *Codec) Flags(flags ...*bool) {
+	bits := 0
+	for i, flag := range flags {
+		if *flag {
+			bits |= 1 << i
+		}
+	}
+	c.Int(&bits)
+	for i, flag := range flags {
+		*flag = bits>>i&1 == 1
+	}
+}
+
+// Second is a time in whole seconds: an Int64 that is 0 for none, and else the
+// distance from Epoch, plus one unless it is negative.
+func (c *Codec) Second(moment *time.Time) {
+	var distance int64
+	if !moment.IsZero() {
+		if distance = moment.Unix() - c.Epoch; distance >= 0 {
+			distance++
+		}
+	}
+	if c.Int64(&distance); !c.reading {
+		return
+	}
+	switch {
+	case distance == 0:
+		*moment = time.Time{}
+	case distance > 0:
+		*moment = time.Unix(c.Epoch+distance-1, 0).UTC()
+	default:
+		*moment = time.Unix(c.Epoch+distance, 0).UTC()
+	}
+}

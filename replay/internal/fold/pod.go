@@ -1,0 +1,157 @@
+package fold
+
+import (
+	"cmp"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/podstatus"
+	"github.com/podtape/podtape/replay/internal/codec"
+)
+
+// Next returns the step that the pod's next event makes. It has no Edits, and
+// is not Deleted, if the event changed nothing that a timeline shows.
+func (p *Pod) Next(event *events.Event) Step {
+	d := differ{before: p, step: Step{Stamp: StampOf(event), Deleted: event.Type == events.Deleted}}
+	d.Out = make([]byte, 0, 512)
+	d.Epoch = cmp.Or(p.First(), d.step.Stamp).second()
+	pod := podstatus.Read(event.Object)
+	d.facts(pod)
+	d.ending(pod)
+	d.state(pod)
+	d.containers(pod)
+	return d.step
+}
+
+// differ packs each track's value in turn, and keeps those that differ.
+type differ struct {
+	codec.Codec
+	before *Pod
+	step   Step
+}
+
+// put takes what has been packed as a track's head, up to tailAt, and its tail.
+// An empty tail does not amend a span, so the last explanation stays.
+func (d *differ) put(index, tailAt int) {
+	head, tail, old := d.Out[:tailAt], d.Out[tailAt:], d.before.Track(index)
+	if string(head) != old.Head || len(tail) > 0 && string(tail) != old.Tail {
+		packed := string(d.Out)
+		d.step.Edits = append(d.step.Edits, Edit{index, packed[:tailAt], packed[tailAt:]})
+	}
+	d.Out = d.Out[:0]
+}
+
+func (d *differ) putHead(index int) { d.put(index, len(d.Out)) }
+
+func (d *differ) putText(index int, text string) {
+	d.Out = append(d.Out, text...)
+	d.putHead(index)
+}
+
+func (d *differ) has(index int) bool { return d.before.Track(index).Head != "" }
+
+func (d *differ) facts(pod *podstatus.Pod) {
+	if !d.has(identityTrack) {
+		identity := Identity{pod.UID, podstatus.Lookup(pod.Annotations, "kubernetes.io/config.mirror"), pod.Created}
+		identity.code(&d.Codec)
+		d.putHead(identityTrack)
+	}
+	d.putText(LabelsTrack, pod.Labels)
+	if pod.Controller.Name != "" {
+		codeReference(&d.Codec, &pod.Controller)
+		d.putHead(OwnerTrack)
+	}
+	if !d.has(NodeTrack) {
+		d.putText(NodeTrack, pod.Node)
+	}
+	if pod.IP != "" {
+		d.putText(addressTrack, pod.IP)
+	}
+}
+
+func (d *differ) ending(pod *podstatus.Pod) {
+	fate := Fate{Orphaned: pod.Controller.Name == "" && d.has(OwnerTrack)}
+	if disruption := pod.Condition("DisruptionTarget"); disruption.True() {
+		fate.Disruption, fate.Message = disruption.Reason, disruption.Message
+	} else if pod.Reason == "Evicted" {
+		// Kubelets before 1.26 set no condition.
+		fate.Disruption, fate.Message = "TerminationByKubelet", pod.Message
+	}
+	if fate != (Fate{}) {
+		fate.code(&d.Codec)
+	}
+	d.putHead(fateTrack)
+
+	if !d.has(RequestTrack) && (pod.Deleting() || d.step.Deleted) {
+		earlier := podstatus.Pod{Phase: cmp.Or(d.before.Phase(), pod.Phase)}
+		request := Request{Active: !earlier.Finished()}
+		if pod.Deleting() {
+			request.stated = pod.Deadline.Add(-pod.Grace)
+		}
+		request.code(&d.Codec)
+		d.putHead(RequestTrack)
+	}
+}
+
+func (d *differ) state(pod *podstatus.Pod) {
+	d.Text(&pod.Phase)
+	d.putHead(PhaseTrack)
+
+	columns := pod.Columns()
+	state := State{
+		Phase: pod.Phase, Status: columns.Status, Ready: columns.Ready, Restarts: columns.Restarts,
+		PodReady: pod.Condition("Ready").True(),
+	}
+	state.code(&d.Codec)
+	tailAt := len(d.Out)
+	if reason, message := pod.Explanation(); reason != "" || message != "" {
+		d.Text(&reason, &message)
+	}
+	d.put(StateTrack, tailAt)
+}
+
+// containers gives out tracks in the spec's order, which holds because only
+// ephemeral containers can be added, and they come last.
+func (d *differ) containers(pod *podstatus.Pod) {
+	index := d.group(FirstContainer, "init", pod.Init, pod.InitStatuses)
+	index = d.group(index, "regular", pod.Regular, pod.RegularStatuses)
+	index = d.group(index, "ephemeral", pod.Ephemeral, pod.EphemeralStatuses)
+	for ; index < len(d.before.Tracks); index++ {
+		d.putHead(index)
+	}
+}
+
+func (d *differ) group(index int, role string, declared []podstatus.Declared, statuses []podstatus.Container) (next int) {
+	unmatched := map[string]*podstatus.Container{}
+	for i := range statuses {
+		unmatched[statuses[i].Name] = &statuses[i]
+	}
+	for _, spec := range declared {
+		container := Container{role, podstatus.Container{Name: spec.Name}}
+		if status := unmatched[spec.Name]; status != nil {
+			container.Container = *status
+			delete(unmatched, spec.Name)
+		}
+		if role == "init" && spec.Restartable {
+			container.Role = "sidecar"
+		}
+		d.container(index, &container)
+		index++
+	}
+	// A trimmed recording can hold a status without its spec.
+	for i := range statuses {
+		if unmatched[statuses[i].Name] == &statuses[i] {
+			d.container(index, &Container{role, statuses[i]})
+			index++
+		}
+	}
+	return index
+}
+
+func (d *differ) container(index int, container *Container) {
+	container.code(&d.Codec)
+	tailAt := len(d.Out)
+	if container.Last.Name == podstatus.Terminated {
+		codeState(&d.Codec, &container.Last)
+	}
+	d.put(index, tailAt)
+}

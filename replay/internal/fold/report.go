@@ -1,0 +1,127 @@
+package fold
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/podstatus"
+	"github.com/podtape/podtape/internal/podstatus/scan"
+	"github.com/podtape/podtape/replay/internal/codec"
+)
+
+// Subject is an object that something is known about.
+type Subject struct {
+	// Namespace is empty for a cluster-scoped object.
+	Namespace string
+	podstatus.Reference
+}
+
+// Report is one version of a Kubernetes Event.
+type Report struct {
+	Seen Stamp
+	Content
+}
+
+// Content is equal for the same report seen twice, as through both Event APIs.
+type Content struct {
+	Type, Reason, Message, Source, Container string
+	Count                                    int
+	First, Last                              time.Time
+}
+
+// When is the time at which the report was seen or, if that was late, the one it states.
+func (r *Report) When() Stamp { return r.Seen.backdated(r.Last) }
+
+// Code packs or unpacks a report, whose time is stored as its distance from baseNanos.
+func (r *Report) Code(c *codec.Codec, baseNanos int64) {
+	c.Int64(&r.Seen.Revision)
+	c.Offset(&r.Seen.Nanos, baseNanos)
+	c.Epoch = r.Seen.second()
+	c.Second(&r.First)
+	c.Int(&r.Count)
+	c.Second(&r.Last)
+	c.Flags(&r.Seen.Inferred)
+	c.Text(&r.Type, &r.Source, &r.Container, &r.Reason, &r.Message)
+}
+
+// ReadReport reads an Event of either API. What it returns shares the object's memory.
+func ReadReport(event *events.Event) (about Subject, report Report) {
+	report.Seen = StampOf(event)
+	var began, observed time.Time
+	var reporter string
+	var seriesCount int
+	cursor := scan.Over(event.Object)
+	c := &cursor
+	for key := range c.Fields {
+		switch key {
+		case "involvedObject", "regarding":
+			about, report.Container = readSubject(c)
+		case "type":
+			report.Type = c.Text()
+		case "reason":
+			report.Reason = c.Text()
+		case "message", "note":
+			report.Message = c.Text()
+		case "count", "deprecatedCount":
+			report.Count = c.Int()
+		case "firstTimestamp", "deprecatedFirstTimestamp":
+			report.First = c.Time()
+		case "lastTimestamp", "deprecatedLastTimestamp":
+			report.Last = c.Time()
+		case "eventTime":
+			began = c.Time()
+		case "reportingComponent", "reportingController":
+			reporter = c.Text()
+		case "source", "deprecatedSource":
+			report.Source = podstatus.Lookup(c.Raw(), "component")
+		case "series":
+			seriesCount, observed = readSeries(c)
+		}
+	}
+	report.Source = cmp.Or(report.Source, reporter)
+	report.Count = max(report.Count, seriesCount, 1)
+	report.First = cmp.Or(report.First, began)
+	report.Last = cmp.Or(observed, report.Last, began, report.First)
+
+	if about.Kind == "Pod" && about.Namespace == "" {
+		about.Namespace = event.Key.Namespace
+	}
+	// A kubelet gives its node's name as the UID.
+	if about.Kind == "Node" && about.UID == about.Name {
+		about.UID = ""
+	}
+	return about, report
+}
+
+func readSeries(c *scan.Cursor) (count int, observed time.Time) {
+	for key := range c.Fields {
+		switch key {
+		case "count":
+			count = c.Int()
+		case "lastObservedTime":
+			observed = c.Time()
+		}
+	}
+	return count, observed
+}
+
+func readSubject(c *scan.Cursor) (subject Subject, container string) {
+	for key := range c.Fields {
+		switch key {
+		case "namespace":
+			subject.Namespace = c.Text()
+		case "kind":
+			subject.Kind = c.Text()
+		case "name":
+			subject.Name = c.Text()
+		case "uid":
+			subject.UID = c.Text()
+		case "fieldPath": // spec.containers{app}
+			_, braced, _ := strings.Cut(c.Text(), "{")
+			container, _, _ = strings.Cut(braced, "}")
+		}
+	}
+	return subject, container
+}

@@ -1,0 +1,144 @@
+package fold
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/podstatus"
+	"github.com/podtape/podtape/internal/podstatus/scan"
+	"github.com/podtape/podtape/replay/internal/codec"
+)
+
+// Standing is what an owner, a node or a namespace means for its pods. It
+// changes far less often than the object does.
+type Standing struct {
+	// Controller is the last one that the object named.
+	Controller podstatus.Reference
+	// Deleting is set from the request on, and Gone once it is carried out.
+	Deleting, Gone bool
+
+	// Shrinking means that a ReplicaSet has more pods than it wants, and
+	// Superseded that it wants fewer than its Deployment does.
+	Shrinking, Superseded bool
+	// Template marks the pods that a StatefulSet or DaemonSet rolls towards.
+	Template string
+	// Ordered marks a StatefulSet. It wants the ordinals from FirstOrdinal up to
+	// EndOrdinal, and rolls those from Partition.
+	Ordered                             bool
+	FirstOrdinal, EndOrdinal, Partition int
+	// Failure is why a Job gave up.
+	Failure   string
+	Suspended bool
+
+	// Silent means that a node is not reporting, and Since is when that last changed.
+	Silent    bool
+	Since     Stamp
+	Heartbeat time.Time
+}
+
+// Code packs or unpacks a standing.
+func (s *Standing) Code(c *codec.Codec) {
+	codeReference(c, &s.Controller)
+	c.Flags(&s.Deleting, &s.Gone, &s.Shrinking, &s.Superseded, &s.Suspended, &s.Silent, &s.Ordered)
+	c.Text(&s.Template, &s.Failure)
+	c.Int(&s.FirstOrdinal)
+	c.Int(&s.EndOrdinal)
+	c.Int(&s.Partition)
+	s.Since.code(c, Stamp{})
+	c.Second(&s.Heartbeat)
+}
+
+// After completes a standing with what carries over from the object's previous one.
+func (s Standing) After(previous Standing) Standing {
+	s.Controller = cmp.Or(s.Controller, previous.Controller)
+	if s.Silent == previous.Silent {
+		s.Since, s.Heartbeat = previous.Since, previous.Heartbeat
+	}
+	return s
+}
+
+// NodeSubject names a node. It has no UID, since pods know their node by name alone.
+func NodeSubject(name string) Subject {
+	return Subject{Reference: podstatus.Reference{Kind: "Node", Name: name}}
+}
+
+// NamespaceSubject is like NodeSubject.
+func NamespaceSubject(name string) Subject {
+	return Subject{Reference: podstatus.Reference{Kind: "Namespace", Name: name}}
+}
+
+// ReadStanding reads any object but a pod or an Event. What it returns shares the object's memory.
+func ReadStanding(event *events.Event) (Subject, Standing) {
+	var o object
+	o.read(event.Object)
+	subject := Subject{event.Key.Namespace, podstatus.Reference{Kind: o.kind, Name: event.Key.Name, UID: o.UID}}
+	gone := event.Type == events.Deleted
+	standing := Standing{Controller: o.Controller, Deleting: gone || o.Deleting(), Gone: gone}
+
+	switch event.Key.Resource {
+	case "namespaces":
+		subject = NamespaceSubject(subject.Name)
+	case "nodes":
+		subject = NodeSubject(subject.Name)
+		standing.readNode(o.conditions, StampOf(event))
+	case "replicasets.apps", "replicationcontrollers":
+		standing.Shrinking = o.wanted < o.present
+		standing.Superseded = standing.Shrinking && o.wanted < desiredReplicas(o.Annotations)
+	case "statefulsets.apps":
+		standing.Ordered = true
+		standing.FirstOrdinal = int(gjson.Get(o.ordinals, "start").Int())
+		standing.EndOrdinal = standing.FirstOrdinal + o.wanted
+		standing.Partition = standing.FirstOrdinal + int(gjson.Get(o.strategy, "rollingUpdate.partition").Int())
+		standing.Template = o.ifRolling(o.updateRevision)
+	case "daemonsets.apps":
+		standing.Template = o.ifRolling(podstatus.Lookup(o.Annotations, "deprecated.daemonset.template.generation"))
+	case "jobs.batch":
+		standing.Suspended, standing.Failure = o.suspended, jobFailure(o.conditions)
+	}
+	return subject, standing
+}
+
+// desiredReplicas is what the Deployment, or a controller modelled on it, wanted when it last scaled a ReplicaSet.
+func desiredReplicas(annotations string) (desired int) {
+	c := scan.OverText(annotations)
+	for key := range c.Fields {
+		if strings.HasSuffix(key, "/desired-replicas") {
+			desired, _ = strconv.Atoi(c.Text())
+		}
+	}
+	return desired
+}
+
+func jobFailure(conditions string) string {
+	c := scan.OverText(conditions)
+	for range c.Objects {
+		condition := podstatus.ReadCondition(&c)
+		if condition.True() && (condition.Type == "FailureTarget" || condition.Type == "Failed") {
+			return cmp.Or(condition.Reason, "Failed")
+		}
+	}
+	return ""
+}
+
+func (s *Standing) readNode(conditions string, seen Stamp) {
+	s.Since = seen
+	c := scan.OverText(conditions)
+	for range c.Objects {
+		condition := c.Raw()
+		if podstatus.Lookup(condition, "type") == "Ready" {
+			s.Silent = podstatus.Lookup(condition, "status") == "Unknown"
+			s.Since = seen.backdated(timeAt(condition, "lastTransitionTime"))
+			s.Heartbeat = timeAt(condition, "lastHeartbeatTime")
+		}
+	}
+}
+
+func timeAt(object, key string) time.Time {
+	c := scan.OverText(gjson.Get(object, key).Raw)
+	return c.Time()
+}

@@ -1,0 +1,170 @@
+package fold
+
+import (
+	"strings"
+	"time"
+
+	"github.com/podtape/podtape/internal/podstatus"
+	"github.com/podtape/podtape/replay/internal/codec"
+)
+
+// Identity is what a pod is born with.
+type Identity struct {
+	UID string
+	// StaticUID is the UID by which the kubelet knows a mirror pod.
+	StaticUID string
+	Created   time.Time
+}
+
+func (v *Identity) code(c *codec.Codec) {
+	c.Text(&v.UID, &v.StaticUID)
+	c.Second(&v.Created)
+}
+
+// Fate is what the pod's newest version says about its end.
+type Fate struct {
+	// Disruption is the reason of a DisruptionTarget condition, and Message its message.
+	Disruption, Message string
+	Orphaned            bool
+}
+
+func (v *Fate) code(c *codec.Codec) {
+	c.Text(&v.Disruption, &v.Message)
+	c.Flags(&v.Orphaned)
+}
+
+// Request is the first sign that a pod was to be deleted.
+type Request struct {
+	// Stamp is zero if there has been none.
+	Stamp
+	// Active means that the pod had not finished by then.
+	Active bool
+	stated time.Time
+}
+
+func (v *Request) code(c *codec.Codec) {
+	c.Flags(&v.Active)
+	c.Second(&v.stated)
+}
+
+// State is kubectl's view of a pod. Reason and Message are the track's tail.
+type State struct {
+	Phase, Status, Ready string
+	Restarts             int
+	PodReady             bool
+	Reason, Message      string
+}
+
+func (v *State) code(c *codec.Codec) {
+	c.Text(&v.Phase, &v.Status, &v.Ready)
+	c.Int(&v.Restarts)
+	c.Flags(&v.PodReady)
+}
+
+// Container is a container's status. Last is the track's tail.
+type Container struct {
+	Role string
+	podstatus.Container
+}
+
+func (v *Container) code(c *codec.Codec) {
+	c.Text(&v.Role, &v.Name, &v.Image)
+	c.Flags(&v.Ready)
+	c.Int(&v.Restarts)
+	codeState(c, &v.State)
+}
+
+func codeState(c *codec.Codec, state *podstatus.State) {
+	c.Text(&state.Name, &state.Reason, &state.Message)
+	c.Int(&state.ExitCode)
+	c.Int(&state.Signal)
+	c.Second(&state.StartedAt)
+	c.Second(&state.FinishedAt)
+}
+
+func codeReference(c *codec.Codec, reference *podstatus.Reference) {
+	c.Text(&reference.Kind, &reference.Name, &reference.UID)
+}
+
+func (p *Pod) reading(packed string) codec.Codec { return codec.Reading(packed, p.First().second()) }
+
+// Identity returns what the pod was born with.
+func (p *Pod) Identity() (identity Identity) {
+	c := p.reading(p.Track(identityTrack).Head)
+	identity.code(&c)
+	return identity
+}
+
+// Born is when the pod's life began, which can be before it was first seen.
+func (p *Pod) Born() time.Time {
+	if created := p.Identity().Created; !created.IsZero() && created.Before(p.First().Time()) {
+		return created
+	}
+	return p.First().Time()
+}
+
+// Labels returns the labels as JSON.
+func (p *Pod) Labels() string { return p.Track(LabelsTrack).Head }
+
+// Node is empty until the pod is bound.
+func (p *Pod) Node() string { return p.Track(NodeTrack).Head }
+
+// Address is the last IP that the pod had.
+func (p *Pod) Address() string { return p.Track(addressTrack).Head }
+
+// Owner is the last controller that the pod named.
+func (p *Pod) Owner() (owner podstatus.Reference) {
+	c := p.reading(p.Track(OwnerTrack).Head)
+	codeReference(&c, &owner)
+	return owner
+}
+
+// Deployment is the name that the pod's ReplicaSet would have taken from a Deployment, if any.
+func (p *Pod) Deployment() string {
+	owner, hash := p.Owner(), podstatus.Lookup(p.Labels(), "pod-template-hash")
+	if name, hashed := strings.CutSuffix(owner.Name, "-"+hash); hashed && hash != "" && owner.Kind == "ReplicaSet" {
+		return name
+	}
+	return ""
+}
+
+// Fate returns what the pod says about its end.
+func (p *Pod) Fate() (fate Fate) {
+	c := p.reading(p.Track(fateTrack).Head)
+	fate.code(&c)
+	return fate
+}
+
+// Request returns the request to delete the pod.
+func (p *Pod) Request() (request Request) {
+	track := p.Track(RequestTrack)
+	c := p.reading(track.Head)
+	request.code(&c)
+	request.Stamp = track.Since.backdated(request.stated)
+	return request
+}
+
+// Phase returns the phase as it was reported.
+func (p *Pod) Phase() (phase string) {
+	c := p.reading(p.Track(PhaseTrack).Head)
+	c.Text(&phase)
+	return phase
+}
+
+// State returns the present state.
+func (p *Pod) State() (state State) {
+	track := p.Track(StateTrack)
+	head, tail := p.reading(track.Head), p.reading(track.Tail)
+	state.code(&head)
+	tail.Text(&state.Reason, &state.Message)
+	return state
+}
+
+// Container returns the status on a container's track.
+func (p *Pod) Container(index int) (container Container) {
+	track := p.Track(index)
+	head, tail := p.reading(track.Head), p.reading(track.Tail)
+	container.code(&head)
+	codeState(&tail, &container.Last)
+	return container
+}

@@ -1,0 +1,152 @@
+package index
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/podtape/podtape/replay/internal/codec"
+)
+
+// PodID names one life of a pod.
+type PodID struct {
+	Namespace, Name string
+	// Created is the revision of its first event.
+	Created int64
+}
+
+// Compare orders pods by namespace, name and creation.
+func (id PodID) Compare(other PodID) int {
+	return cmp.Or(strings.Compare(id.Namespace, other.Namespace), strings.Compare(id.Name, other.Name), cmp.Compare(id.Created, other.Created))
+}
+
+// NextPod returns the pod that follows another, or the zero PodID, within a
+// namespace or, if that is empty, within all.
+func (r *Reader) NextPod(namespace string, after PodID) (PodID, bool) {
+	scope := newKey(subjectSpace)
+	if namespace != "" {
+		scope = scope.text(namespace)
+	}
+	from, to := scope, scope.end()
+	if after.Created != 0 {
+		from = podKey(after).end()
+	}
+	for r.first(from, to) {
+		found := key(r.it.Key())
+		parts := found.texts(2)
+		if parts[2][0] == podTag {
+			return PodID{parts[0], parts[1], found.lastNumber(1)}, true
+		}
+		from = livesKey(parts[0], parts[1])
+	}
+	return PodID{}, false
+}
+
+// Predecessor returns the pod that last held a name before revision.
+func (r *Reader) Predecessor(namespace, name string, revision int64) (PodID, bool) {
+	prefix := livesKey(namespace, name)
+	if !r.last(prefix, prefix.at(revision)) {
+		return PodID{}, false
+	}
+	return PodID{namespace, name, key(r.it.Key()).lastNumber(1)}, true
+}
+
+// Lives returns the pods of a name that may have lived between two revisions.
+// The first may have ended before.
+func (r *Reader) Lives(namespace, name string, from, to int64) (lives []PodID) {
+	if earlier, found := r.Predecessor(namespace, name, from); found {
+		lives = append(lives, earlier)
+	}
+	prefix := livesKey(namespace, name)
+	for from <= to && r.first(prefix.at(from), prefix.at(to+1)) {
+		created := key(r.it.Key()).lastNumber(1)
+		lives, from = append(lives, PodID{namespace, name, created}), created+1
+	}
+	return lives
+}
+
+// Namespaces returns those in which a pod has had a name.
+func (r *Reader) Namespaces(name string) (namespaces []string) {
+	prefix := newKey(nameSpace).text(name)
+	for from := prefix; r.first(from, prefix.end()); {
+		parts := key(r.it.Key()).texts(3)
+		if parts[2] == "" {
+			namespaces = append(namespaces, parts[1])
+		}
+		from = newKey(nameSpace).text(name, parts[1]).end()
+	}
+	return namespaces
+}
+
+// Member is something that an owner has controlled.
+type Member struct{ Namespace, Name string }
+
+// Members returns what owners of a name have controlled, of any kind and at any
+// time, in a namespace or, if that is empty, in all. Cluster-scoped members are always included.
+func (r *Reader) Members(name, namespace string) (members []Member) {
+	for _, prefix := range memberPrefixes(name, namespace) {
+		for found := range r.scan(prefix, prefix.end()) {
+			if parts := found.texts(3); parts[2] != "" {
+				members = append(members, Member{parts[1], parts[2]})
+			}
+		}
+	}
+	return members
+}
+
+// MayOwn is false only if no owner of a name has had a pod in a namespace.
+func (r *Reader) MayOwn(name, namespace string) bool {
+	for _, prefix := range memberPrefixes(name, namespace) {
+		if r.first(prefix, prefix.end()) {
+			return true
+		}
+	}
+	return false
+}
+
+func memberPrefixes(name, namespace string) []key {
+	if namespace == "" {
+		return []key{newKey(nameSpace).text(name)}
+	}
+	return []key{newKey(nameSpace).text(name, namespace), newKey(nameSpace).text(name, "")}
+}
+
+// Interval is a pod's life or a node's silence.
+type Interval struct {
+	PodID
+	Node   string
+	length int64
+}
+
+func (i *Interval) code(c *codec.Codec) {
+	c.Int64(&i.length)
+	c.Text(&i.Namespace, &i.Name, &i.Node)
+}
+
+// Alive shows visit, in no order, each pod that lived at some revision from one to another.
+// A pod counts as alive at the revision that deleted it.
+func (r *Reader) Alive(from, to int64, visit func(Interval)) { r.intervals(lifeSpace, from, to, visit) }
+
+// Silent returns the nodes that were silent after a revision, in no order.
+func (r *Reader) Silent(revision int64) (nodes []string) {
+	r.intervals(silenceSpace, revision+1, revision, func(silence Interval) { nodes = append(nodes, silence.Node) })
+	return nodes
+}
+
+// intervals finds those that began by revision to, and had not ended before revision from.
+func (r *Reader) intervals(space byte, from, to int64, visit func(Interval)) {
+	scanLevel := func(level byte, earliest int64) {
+		prefix := levelKey(space, level)
+		for found := range r.scan(prefix.at(max(earliest, 0)), prefix.at(to+1)) {
+			interval, c := Interval{PodID: PodID{Created: found.lastNumber(0)}}, r.value()
+			if interval.code(&c); r.check(&c) && (level == openLevel || interval.Created+interval.length >= from) {
+				visit(interval)
+			}
+		}
+	}
+	for level := range levelOf(maxRevision) {
+		scanLevel(level, from-1<<(2*level))
+	}
+	scanLevel(openLevel, 0)
+}
+
+const maxRevision = 1 << 48

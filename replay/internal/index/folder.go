@@ -1,0 +1,107 @@
+package index
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Each database has a subfolder, numbered in the order of their making. Nothing else in the folder is touched.
+const buildFormat = "build-%08d"
+
+var buildPattern = regexp.MustCompile(`^build-(\d{8})$`)
+
+// Folder holds a database and, during a rebuild, the one that it will replace.
+type Folder struct {
+	dir    string
+	origin Origin
+	log    *slog.Logger
+	lock   *pebble.Lock
+	newest int
+}
+
+// OpenFolder locks a folder for databases of an origin, and creates it if need be.
+func OpenFolder(dir string, origin Origin, log *slog.Logger) (*Folder, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	lock, err := pebble.LockDirectory(dir, vfs.Default)
+	if err != nil {
+		return nil, fmt.Errorf("lock the folder, which may be in use: %w", err)
+	}
+	return &Folder{dir: dir, origin: origin, log: log, lock: lock}, nil
+}
+
+// Close unlocks the folder.
+func (f *Folder) Close() error { return f.lock.Close() }
+
+// Create makes an empty database.
+func (f *Folder) Create() (*DB, error) {
+	f.newest++
+	return create(filepath.Join(f.dir, fmt.Sprintf(buildFormat, f.newest)), f.origin, f.log)
+}
+
+// Recover returns the database to go on with, which may be new, and one that is
+// further along, if any: from an older fold, or from before a rebuild. It removes all others.
+func (f *Folder) Recover(head int64) (current, previous *DB, err error) {
+	entries, err := os.ReadDir(f.dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	var reached int64
+	for _, entry := range slices.Backward(entries) {
+		match := buildPattern.FindStringSubmatch(entry.Name())
+		if match == nil {
+			continue
+		}
+		number, _ := strconv.Atoi(match[1])
+		f.newest = max(f.newest, number)
+		dir := filepath.Join(f.dir, entry.Name())
+		switch db, unfit := f.open(dir, head); {
+		case unfit != nil:
+			f.log.Warn("rebuilding the timelines", "dir", dir, "cause", unfit)
+			err = errors.Join(err, os.RemoveAll(dir))
+		case current == nil && db.Origin.Fold == f.origin.Fold:
+			current, reached = db, db.Revision()
+		case previous == nil && db.Revision() > reached:
+			previous = db
+		default:
+			err = errors.Join(err, db.Remove())
+		}
+	}
+	if current == nil && err == nil {
+		current, err = f.Create()
+	}
+	if err != nil {
+		for _, db := range []*DB{current, previous} {
+			if db != nil {
+				err = errors.Join(err, db.Close())
+			}
+		}
+		return nil, nil, err
+	}
+	return current, previous, nil
+}
+
+func (f *Folder) open(dir string, head int64) (*DB, error) {
+	db, err := open(dir, f.log)
+	switch {
+	case err != nil:
+		return nil, err
+	case db.Origin.Store != f.origin.Store || db.Origin.Epoch != f.origin.Epoch:
+		err = errors.New("they were derived from another history")
+	case db.Revision() > head:
+		err = fmt.Errorf("they reach revision %d, and the store only %d", db.Revision(), head)
+	default:
+		return db, nil
+	}
+	return nil, errors.Join(err, db.Close())
+}

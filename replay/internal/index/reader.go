@@ -1,0 +1,194 @@
+package index
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/podtape/podtape/replay/internal/codec"
+	"github.com/podtape/podtape/replay/internal/fold"
+)
+
+var errMalformed = errors.New("a record is malformed")
+
+// Reader reads one consistent state of a database. After a failure its methods
+// find nothing, and Read returns the error. Callbacks must not use the Reader.
+type Reader struct {
+	it  *pebble.Iterator
+	err error
+}
+
+// Read calls read with a Reader that is valid until it returns.
+func (db *DB) Read(read func(*Reader) error) error {
+	it, err := db.pebble.NewIter(nil)
+	if err != nil {
+		return err
+	}
+	r := &Reader{it: it}
+	err = read(r)
+	if failure := cmp.Or(r.err, it.Close()); failure != nil {
+		if pebble.IsCorruptionError(failure) || errors.Is(failure, errMalformed) {
+			return fmt.Errorf("%w: %w", ErrDamaged, failure)
+		}
+		return fmt.Errorf("read the timelines: %w", failure)
+	}
+	return err
+}
+
+// found notes why a move of the iterator failed, which the next seek would forget.
+func (r *Reader) found(valid bool) bool {
+	if !valid && r.err == nil {
+		r.err = r.it.Error()
+	}
+	return valid && r.err == nil
+}
+
+func (r *Reader) first(from, to key) bool {
+	r.it.SetBounds(from, to)
+	return r.found(r.it.First())
+}
+
+func (r *Reader) last(from, to key) bool {
+	r.it.SetBounds(from, to)
+	return r.found(r.it.Last())
+}
+
+// scan yields the keys from one up to another, with the iterator on each.
+func (r *Reader) scan(from, to key) iter.Seq[key] {
+	return func(yield func(key) bool) {
+		if slices.Compare(from, to) >= 0 {
+			return
+		}
+		for valid := r.first(from, to); valid && yield(r.it.Key()); {
+			valid = r.found(r.it.Next())
+		}
+	}
+}
+
+func (r *Reader) value() codec.Codec { return codec.Reading(string(r.it.Value()), 0) }
+
+func (r *Reader) check(c *codec.Codec) bool {
+	if c.Bad() && r.err == nil {
+		r.err = errMalformed
+	}
+	return r.err == nil
+}
+
+// Replay brings a pod to how it was at revision to, and returns it. On the way
+// it shows visit, if not nil, the pod as it was at some point before revision
+// from, and then after each step.
+func (r *Reader) Replay(id PodID, from, to int64, visit func(*fold.Pod)) *fold.Pod {
+	pod, _ := r.replay(id, from, to, visit)
+	return pod
+}
+
+// tail is the chunk that a pod's next step goes to.
+type tail struct {
+	offset int64
+	steps  int
+}
+
+func (r *Reader) replay(id PodID, from, to int64, visit func(*fold.Pod)) (pod *fold.Pod, end tail) {
+	prefix, pod := podKey(id), new(fold.Pod)
+	if to < id.Created {
+		return pod, end
+	}
+	var start int64
+	if before := min(from, to) - id.Created; before > 0 && r.last(prefix, prefix.at(before+1)) {
+		start = key(r.it.Key()).lastNumber(0)
+	}
+	var step fold.Step
+	for chunk := range r.scan(prefix.at(start), prefix.at(to-id.Created+1)) {
+		c := r.value()
+		end = tail{offset: chunk.lastNumber(0)}
+		if pod.Code(&c); visit != nil && end.offset == start {
+			visit(pod)
+		}
+		for ; c.More(); end.steps++ {
+			if step.Code(&c, pod.Last); !r.check(&c) || step.Revision > to {
+				break
+			}
+			if pod.Apply(&step); visit != nil {
+				visit(pod)
+			}
+		}
+	}
+	return pod, end
+}
+
+// Reports returns the reports about a subject that were seen between two times,
+// both included, and no later than a revision. It leaves out second sightings.
+func (r *Reader) Reports(about fold.Subject, from, to time.Time, revision int64) (reports []fold.Report) {
+	prefix, earliest, latest := subjectKey(reportTag, about), nanosOf(from), nanosOf(to)
+	for period := range r.scan(prefix.at(earliest>>periodBits), prefix.at(latest>>periodBits+1)) {
+		for c := r.value(); c.More(); {
+			var report fold.Report
+			report.Code(&c, period.lastNumber(0)<<periodBits)
+			if seen := report.Seen; r.check(&c) && seen.Revision <= revision && earliest <= seen.Nanos && seen.Nanos <= latest {
+				reports = append(reports, report)
+			}
+		}
+	}
+	if len(reports) < 2 {
+		return reports
+	}
+	slices.SortFunc(reports, func(a, b fold.Report) int { return cmp.Compare(a.Seen.Revision, b.Seen.Revision) })
+	known := make(map[fold.Content]bool, len(reports))
+	return slices.DeleteFunc(reports, func(report fold.Report) bool {
+		again := known[report.Content]
+		known[report.Content] = true
+		return again
+	})
+}
+
+// Dated is a standing, with the event that brought it.
+type Dated struct {
+	Seen fold.Stamp
+	fold.Standing
+}
+
+// Standing returns a subject's standing after an event, if it had one by then.
+func (r *Reader) Standing(subject fold.Subject, at fold.Stamp) (standing Dated, known bool) {
+	prefix := subjectKey(standingTag, subject)
+	if !r.last(prefix, prefix.at(at.Nanos).number(at.Revision+1)) {
+		return Dated{}, false
+	}
+	return r.dated(), true
+}
+
+// Standings returns each standing that a subject had between two times, both
+// included, as far as a revision shows.
+func (r *Reader) Standings(subject fold.Subject, from, to time.Time, revision int64) (standings []Dated) {
+	prefix := subjectKey(standingTag, subject)
+	start := prefix.at(nanosOf(from))
+	if r.last(prefix, start) {
+		start = slices.Clone(r.it.Key())
+	}
+	for found := range r.scan(start, prefix.at(nanosOf(to)).end()) {
+		if found.lastNumber(0) > revision {
+			break
+		}
+		standings = append(standings, r.dated())
+	}
+	return standings
+}
+
+func (r *Reader) dated() (standing Dated) {
+	found, c := key(r.it.Key()), r.value()
+	standing.Seen = fold.Stamp{Revision: found.lastNumber(0), Nanos: found.lastNumber(1)}
+	standing.Code(&c)
+	r.check(&c)
+	return standing
+}
+
+// nanosOf clamps a time to those that a store can hold.
+func nanosOf(moment time.Time) int64 { return max(0, int64(moment.Sub(time.Unix(0, 0)))) }
+
+// endOfTime is later than every event.
+var endOfTime = fold.Stamp{Revision: math.MaxInt64 - 1, Nanos: math.MaxInt64}

@@ -1,0 +1,72 @@
+package replay
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/podtape/podtape/internal/podstatus"
+	"github.com/podtape/podtape/replay/internal/fold"
+	"github.com/podtape/podtape/replay/internal/index"
+)
+
+// maxOwners ends a chain that no real cluster would have.
+const maxOwners = 16
+
+// join sets one pod beside what the history knew of other objects at a revision.
+type join struct {
+	r   *index.Reader
+	at  fold.Stamp
+	id  index.PodID
+	pod *fold.Pod
+	// owners is set by findOwners.
+	owners []link
+}
+
+// link is one owner in a chain. If it was not recorded, its namespace is a guess.
+type link struct {
+	fold.Subject
+	recorded bool
+}
+
+func (j *join) findOwners() {
+	namespace := j.id.Namespace
+	for reference := j.pod.Owner(); reference.Name != "" && len(j.owners) < maxOwners; {
+		if slices.ContainsFunc(j.owners, func(owner link) bool { return owner.Reference == reference }) {
+			return
+		}
+		var owner link
+		owner, reference = j.resolve(namespace, reference)
+		j.owners, namespace = append(j.owners, owner), owner.Namespace
+	}
+}
+
+// resolve looks an owner up, and returns its own. A reference does not say whether it is cluster-scoped.
+func (j *join) resolve(namespace string, reference podstatus.Reference) (link, podstatus.Reference) {
+	for _, scope := range []string{namespace, ""} {
+		subject := fold.Subject{Namespace: scope, Reference: reference}
+		if standing, known := j.r.Standing(subject, j.at); known {
+			return link{subject, true}, standing.Controller
+		}
+	}
+	return link{Subject: fold.Subject{Namespace: namespace, Reference: reference}}, podstatus.Reference{}
+}
+
+func (j *join) topOwner() *Owner {
+	if len(j.owners) == 0 {
+		return nil
+	}
+	top := j.owners[len(j.owners)-1]
+	return &Owner{top.Kind, top.Name}
+}
+
+func (j *join) ownedBy(wanted Owner) bool {
+	matches := func(kind, name string) bool {
+		return name != "" && (wanted.Name == "" || wanted.Name == name) && (wanted.Kind == "" || strings.EqualFold(wanted.Kind, kind))
+	}
+	for _, owner := range j.owners {
+		if matches(owner.Kind, owner.Name) {
+			return true
+		}
+	}
+	return len(j.owners) == 1 && !j.owners[0].recorded && matches("Deployment", j.pod.Deployment())
+}

@@ -1,0 +1,166 @@
+package replay
+
+import (
+	"time"
+
+	"github.com/podtape/podtape/internal/podstatus"
+	"github.com/podtape/podtape/internal/podstatus/scan"
+	"github.com/podtape/podtape/replay/internal/fold"
+)
+
+func (s *search) timeline(j *join) Pod {
+	identity := j.pod.Identity()
+	pod := Pod{
+		Namespace: j.id.Namespace, Name: j.id.Name, UID: identity.UID, Node: j.pod.Node(),
+		Owner: j.topOwner(), Owners: []Owner{}, Orphaned: j.pod.Fate().Orphaned,
+		Labels: labelsOf(j.pod), IP: j.pod.Address(), CreatedAt: identity.Created,
+		Containers: []Container{}, Events: []Event{}, Stale: j.stale(s.From),
+	}
+	for _, owner := range j.owners {
+		pod.Owners = append(pod.Owners, Owner{owner.Kind, owner.Name})
+	}
+	if !s.SkipEvents {
+		pod.Events = j.events(s.From)
+	}
+	if request := j.pod.Request(); request.Revision != 0 {
+		pod.DeletionRequestedAt = request.Time()
+		pod.DeletionReason, pod.DeletionMessage = j.whyDeleted()
+	}
+
+	lanes := lanes{pod: &pod}
+	j.r.Replay(j.id, s.fromRevision, s.at.Revision, lanes.extend)
+	if j.pod.Deleted {
+		pod.DeletedAt, pod.DeletionInferred = j.pod.Last.Time(), j.pod.Last.Inferred
+		lanes.end(pod.DeletedAt)
+	}
+	pod.Phases, pod.States = reaching(pod.Phases, s.From), reaching(pod.States, s.From)
+	for i := range pod.Containers {
+		pod.Containers[i].States = reaching(pod.Containers[i].States, s.From)
+	}
+	return pod
+}
+
+func labelsOf(pod *fold.Pod) map[string]string {
+	labels, c := map[string]string{}, scan.OverText(pod.Labels())
+	for name := range c.Fields {
+		labels[name] = c.Text()
+	}
+	return labels
+}
+
+// lanes turns the successive states of the fold into a Pod's lists of spans.
+type lanes struct {
+	pod *Pod
+	// shown holds the tracks as they were last seen.
+	shown []fold.Track
+	// newestExit is, for each container, when its last known run finished.
+	newestExit []time.Time
+}
+
+func (l *lanes) extend(now *fold.Pod) {
+	for index := fold.PhaseTrack; index < len(now.Tracks); index++ {
+		var old fold.Track
+		if index < len(l.shown) {
+			old = l.shown[index]
+		}
+		track := now.Tracks[index]
+		switch begins := track.Since != old.Since; {
+		case track == old:
+		case index == fold.PhaseTrack:
+			l.pod.Phases = append(ended(l.pod.Phases, track.Since.Time()), Phase{now.Phase(), spanOf(track.Since)})
+		case index == fold.StateTrack && begins:
+			l.pod.States = append(ended(l.pod.States, track.Since.Time()), stateOf(now))
+		case index == fold.StateTrack:
+			l.pod.States[len(l.pod.States)-1] = stateOf(now)
+		case begins:
+			l.extendContainer(index-fold.FirstContainer, now.Container(index), track.Since)
+		}
+	}
+	l.shown = append(l.shown[:0], now.Tracks...)
+}
+
+func (l *lanes) extendContainer(position int, status fold.Container, since fold.Stamp) {
+	for len(l.pod.Containers) <= position {
+		l.pod.Containers, l.newestExit = append(l.pod.Containers, Container{}), append(l.newestExit, time.Time{})
+	}
+	container, newestExit := &l.pod.Containers[position], &l.newestExit[position]
+	container.States = ended(container.States, since.Time())
+	if status.Role != "" {
+		container.Name, container.Role = status.Name, status.Role
+	}
+	// A quick restart is often reported with no terminated state in between.
+	if last := status.Last; last.FinishedAt.After(*newestExit) && last != status.State {
+		missed := containerStateOf(last, Span{since.Time(), since.Time(), since.Revision, true})
+		missed.Restarts, missed.Image = status.Restarts, status.Image
+		if status.State.Name != podstatus.Waiting {
+			missed.Restarts = max(status.Restarts-1, 0)
+		}
+		container.States = append(container.States, missed)
+	}
+	*newestExit = latest(*newestExit, status.Last.FinishedAt, status.State.FinishedAt)
+	if status.State.Name != "" {
+		state := containerStateOf(status.State, spanOf(since))
+		state.Restarts, state.Ready, state.Image = status.Restarts, status.Ready, status.Image
+		container.States = append(container.States, state)
+	}
+}
+
+func (l *lanes) end(at time.Time) {
+	ended(l.pod.Phases, at)
+	ended(l.pod.States, at)
+	for _, container := range l.pod.Containers {
+		ended(container.States, at)
+	}
+}
+
+func spanOf(since fold.Stamp) Span {
+	return Span{From: since.Time(), Revision: since.Revision, Inferred: since.Inferred}
+}
+
+func stateOf(pod *fold.Pod) State {
+	state := pod.State()
+	return State{
+		Span:  spanOf(pod.Track(fold.StateTrack).Since),
+		Phase: state.Phase, Status: state.Status, Ready: state.Ready, Restarts: state.Restarts, PodReady: state.PodReady,
+		Reason: state.Reason, Message: state.Message,
+	}
+}
+
+func containerStateOf(status podstatus.State, span Span) ContainerState {
+	state := ContainerState{
+		Span: span, State: status.Name, Reason: status.Reason, Message: status.Message,
+		Signal: status.Signal, StartedAt: status.StartedAt, FinishedAt: status.FinishedAt,
+	}
+	if status.Name == podstatus.Terminated {
+		state.ExitCode = new(status.ExitCode)
+	}
+	return state
+}
+
+// spanned is a pointer to a type that embeds a Span.
+type spanned[T any] interface {
+	*T
+	span() *Span
+}
+
+func (s *Span) span() *Span { return s }
+
+// ended ends the last span of a list, if it lasts.
+func ended[T any, P spanned[T]](list []T, at time.Time) []T {
+	if len(list) > 0 {
+		if last := P(&list[len(list)-1]).span(); last.To.IsZero() {
+			last.To = at
+		}
+	}
+	return list
+}
+
+// reaching drops the spans that ended before a time. It never returns nil.
+func reaching[T any, P spanned[T]](list []T, from time.Time) []T {
+	for i := range list {
+		if to := P(&list[i]).span().To; to.IsZero() || !to.Before(from) {
+			return list[i:]
+		}
+	}
+	return []T{}
+}

@@ -1,0 +1,188 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/podtape/podtape/replay/internal/fold"
+	"github.com/podtape/podtape/replay/internal/index"
+	"github.com/podtape/podtape/store"
+)
+
+// ErrClosed means that Close has been called.
+var ErrClosed = errors.New("the timelines are closed")
+
+// Options holds the optional settings of Open.
+type Options struct {
+	// Logger hears of rebuilds and background failures. The default is slog.Default.
+	Logger *slog.Logger
+
+	foldVersion int
+}
+
+// Timelines follows a store, and answers questions about its pods. It is safe
+// for concurrent use.
+type Timelines struct {
+	history *store.Store
+	folder  *index.Folder
+	log     *slog.Logger
+
+	// Lock order: control, then use, then news.
+
+	// control is held to stop the workers, and until they are started again.
+	control     sync.Mutex
+	stopWorkers func()
+
+	// use is held for reading while a database is read, and for writing to replace one.
+	use sync.RWMutex
+	// current is what the workers write, and is nil once closed. During a
+	// rebuild, previous answers for the revisions that current lacks.
+	current, previous *index.DB
+
+	news sync.Mutex
+	// changed is closed, and replaced, when a waiter should look again.
+	changed chan struct{}
+	// failure is why the workers have stopped.
+	failure error
+}
+
+// Open starts workers that follow history and keep its timelines in dir. What
+// dir holds from another store, from another version of podtape or in a damaged
+// state is built again. Close the Timelines before the store.
+func Open(history *store.Store, dir string, options Options) (*Timelines, error) {
+	t, err := open(history, dir, options)
+	if err != nil {
+		return nil, fmt.Errorf("open the timelines in %s: %w", dir, err)
+	}
+	t.startWorkers()
+	return t, nil
+}
+
+func open(history *store.Store, dir string, options Options) (*Timelines, error) {
+	log, info := cmp.Or(options.Logger, slog.Default()), history.Info()
+	origin := index.Origin{Store: info.ID, Epoch: info.Epoch, Fold: cmp.Or(options.foldVersion, fold.Version)}
+	folder, err := index.OpenFolder(dir, origin, log)
+	if err != nil {
+		return nil, err
+	}
+	t := &Timelines{history: history, folder: folder, log: log, stopWorkers: func() {}, changed: make(chan struct{})}
+	if t.current, t.previous, err = folder.Recover(info.Revision); err != nil {
+		return nil, errors.Join(err, folder.Close())
+	}
+	return t, nil
+}
+
+// Close stops the workers and saves their progress. Questions in flight end with ErrClosed.
+func (t *Timelines) Close() error {
+	t.control.Lock()
+	defer t.control.Unlock()
+	t.stopWorkers()
+	t.use.Lock()
+	defer t.use.Unlock()
+	if t.current == nil {
+		return nil
+	}
+	err := t.current.Close()
+	if t.previous != nil {
+		err = errors.Join(err, t.previous.Close())
+	}
+	t.current, t.previous = nil, nil
+	t.announce(ErrClosed)
+	return errors.Join(err, t.folder.Close())
+}
+
+// Revision returns the newest revision that can be asked about without waiting.
+func (t *Timelines) Revision() (revision int64) {
+	t.use.RLock()
+	defer t.use.RUnlock()
+	for _, db := range []*index.DB{t.current, t.previous} {
+		if db != nil {
+			revision = max(revision, db.Revision())
+		}
+	}
+	return revision
+}
+
+// Wait returns once Revision has reached revision, which may be in the future.
+func (t *Timelines) Wait(ctx context.Context, revision int64) error {
+	return t.read(ctx, revision, func(*index.Reader) error { return nil })
+}
+
+// Rebuild derives the timelines afresh, and returns when they have reached what
+// the store held at the call. Until then the old ones answer for the revisions
+// that they hold. If ctx ends first, the work goes on in the background.
+func (t *Timelines) Rebuild(ctx context.Context) error {
+	if err := t.restart(func() error { return t.renew(true) }); err != nil {
+		return err
+	}
+	head := t.history.Revision()
+	err := t.await(ctx, func() bool { return t.current.Revision() >= head })
+	if err == nil {
+		t.retirePrevious()
+	}
+	return err
+}
+
+// read runs a function on a database that has reached a revision. If that turns
+// out to be damaged, it has the database rebuilt and runs the function again.
+func (t *Timelines) read(ctx context.Context, revision int64, read func(*index.Reader) error) error {
+	for repairs := 0; ; repairs++ {
+		var db *index.DB
+		var readErr error
+		err := t.await(ctx, func() bool {
+			if db = t.current; db.Revision() < revision && t.previous != nil && t.previous.Revision() >= revision {
+				db = t.previous
+			}
+			if db.Revision() < revision {
+				return false
+			}
+			readErr = db.Read(read)
+			return true
+		})
+		// Both databases can be damaged. A third time, the disk is at fault.
+		if err = cmp.Or(err, readErr); !errors.Is(err, index.ErrDamaged) || repairs == 2 {
+			return err
+		}
+		if err := t.restart(func() error { return t.discard(db, err) }); err != nil {
+			return err
+		}
+	}
+}
+
+// await calls done, with the databases held open, after each change until it returns true.
+func (t *Timelines) await(ctx context.Context, done func() bool) error {
+	for ctx.Err() == nil {
+		changed, finished, err := t.attempt(done)
+		if finished || err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
+
+func (t *Timelines) attempt(done func() bool) (changed <-chan struct{}, finished bool, err error) {
+	t.use.RLock()
+	defer t.use.RUnlock()
+	t.news.Lock()
+	changed, err = t.changed, t.failure
+	t.news.Unlock()
+	if t.current != nil && done() {
+		return nil, true, nil
+	}
+	return changed, false, err
+}
+
+func (t *Timelines) announce(failure error) {
+	t.news.Lock()
+	defer t.news.Unlock()
+	close(t.changed)
+	t.changed, t.failure = make(chan struct{}), failure
+}

@@ -1,0 +1,76 @@
+package replay
+
+import (
+	"context"
+	"slices"
+
+	"github.com/podtape/podtape/replay/internal/fold"
+	"github.com/podtape/podtape/replay/internal/index"
+	"github.com/podtape/podtape/store"
+)
+
+// Transitions returns the states and deletions that began with changes, in their
+// order. The changes must come from the store, from any point of its history;
+// those of other resources than pods are ignored. A deletion that also changes
+// the state gives two. Each is as of its own revision, so it is the same whenever it is asked for.
+func (t *Timelines) Transitions(ctx context.Context, changes []store.Change) ([]Transition, error) {
+	var all []Transition
+	for page := range slices.Chunk(changes, transitionPage) {
+		var newest int64
+		for i := range page {
+			if page[i].Key.Resource == "pods" {
+				newest = max(newest, page[i].Revision)
+			}
+		}
+		done := len(all)
+		if err := t.read(ctx, newest, func(r *index.Reader) error {
+			all = all[:done]
+			for i := range page {
+				if page[i].Key.Resource == "pods" {
+					all = appendTransitions(all, r, &page[i])
+				}
+			}
+			return nil
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+const transitionPage = 1024
+
+func appendTransitions(list []Transition, r *index.Reader, change *store.Change) []Transition {
+	id := index.PodID{Namespace: change.Key.Namespace, Name: change.Key.Name, Created: change.CreateRevision}
+	var before fold.Pod
+	pod := r.Replay(id, change.Revision, change.Revision, func(pod *fold.Pod) {
+		if pod.Last.Revision < change.Revision {
+			before.Tracks = append(before.Tracks[:0], pod.Tracks[:min(len(pod.Tracks), fold.FirstContainer)]...)
+		}
+	})
+	if pod.Last.Revision != change.Revision || !pod.Began(fold.StateTrack) && !pod.Deleted {
+		return list
+	}
+	j := join{r: r, at: pod.Last, id: id, pod: pod}
+	j.findOwners()
+	transition := Transition{
+		Revision: change.Revision, Time: pod.Last.Time(),
+		Namespace: id.Namespace, Name: id.Name, UID: pod.Identity().UID, Node: pod.Node(), Owner: j.topOwner(),
+		State: stateOf(pod),
+	}
+	if pod.Began(fold.StateTrack) {
+		began := transition
+		if change.Revision != id.Created {
+			began.Previous = new(stateOf(&before))
+			began.Previous.To = transition.Time
+		}
+		list = append(list, began)
+	}
+	if pod.Deleted {
+		transition.State.To, transition.Deleted = transition.Time, true
+		transition.Previous = new(transition.State)
+		transition.DeletionReason, _ = j.whyDeleted()
+		list = append(list, transition)
+	}
+	return list
+}

@@ -58,8 +58,8 @@ func locate(name string, line int, message string) string {
 }
 
 // Import appends the inputs' new events in order of time; at equal times an
-// earlier input goes first. It must be the store's only writer. All that was
-// read before a fault, or before ctx ended, is kept.
+// earlier input goes first. It must be the store's only writer. All that comes
+// before a fault is kept, and so is the batch at hand when ctx ends.
 //
 // A Read that is blocked when Import returns is left to end when the caller
 // closes the reader. Nothing else outlives the call.

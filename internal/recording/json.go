@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/pretty"
@@ -177,7 +178,34 @@ func appendCompact(text, value []byte) []byte {
 	start := len(text)
 	// The spare room takes the members that follow an event's object.
 	text = append(slices.Grow(text, len(value)+32), value...)
+	if isCompact(value) {
+		return text
+	}
 	return text[:start+len(pretty.UglyInPlace(text[start:]))]
+}
+
+// isCompact spares most recordings a second pass. In valid JSON only a space can
+// be inside a string, and spaces between tokens always touch a delimiter. It errs
+// towards false, as for the string "1, 2".
+func isCompact(value []byte) bool {
+	for _, blank := range []byte("\n\r\t") {
+		if bytes.IndexByte(value, blank) >= 0 {
+			return false
+		}
+	}
+	for {
+		// A value neither begins nor ends with a space.
+		space := bytes.IndexByte(value[1:], ' ') + 1
+		if space == 0 {
+			return true
+		}
+		before, after := value[space-1], value[space+1]
+		if before == '{' || before == '[' || after == '}' || after == ']' || after == ',' || after == ':' ||
+			(before == ',' || before == ':') && strings.IndexByte(`"{[-0123456789tfn `, after) >= 0 {
+			return false
+		}
+		value = value[space:]
+	}
 }
 
 // fault words an error from the decoder.

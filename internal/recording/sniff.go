@@ -49,6 +49,8 @@ func (l *lines) sniff() (syntax, error) {
 		err = fmt.Errorf("this is a message from kubectl, not its output: %.200q", first)
 	case yamlStart.Match(first):
 		return yamlSyntax, nil
+	case l.text.cut && len(first) < len("apiVersion:"):
+		err = errCut
 	default:
 		err = fmt.Errorf("%.60q is neither JSON nor YAML: %s", first, saveAdvice)
 	}

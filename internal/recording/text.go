@@ -39,8 +39,10 @@ func openText(file io.Reader) (*text, error) {
 	switch magic := string(first); {
 	case strings.HasPrefix(magic, "\x1f\x8b"):
 		members, err := gzip.NewReader(packed)
-		if err != nil {
-			return nil, fmt.Errorf("bad gzip data: %w", err)
+		if t.cut = errors.Is(err, io.ErrUnexpectedEOF); t.cut {
+			break // Nothing is left to read.
+		} else if err != nil {
+			return nil, fmt.Errorf("unpack gzip: %w", err)
 		}
 		plain = unpacker{members, "gzip", &t.cut}
 	// The second is a skippable frame, with which pzstd begins.

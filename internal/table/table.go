@@ -83,7 +83,7 @@ type row struct {
 	podColumns *podstatus.Columns
 }
 
-func (r *row) time(path string) time.Time { return podstatus.Time(r.Get(path)) }
+func (r *row) time(path string) time.Time { return r.Get(path).Time() }
 
 func (r *row) since(t time.Time) string {
 	if t.IsZero() {

@@ -1,0 +1,89 @@
+// Podtape is a flight recorder for Kubernetes.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/podtape/podtape/internal/query"
+	"github.com/podtape/podtape/internal/termtext"
+)
+
+const (
+	exitFailure = 1
+	exitMisuse  = 2
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal asks for a clean end. The second gets the default, which is at once.
+	context.AfterFunc(ctx, stop)
+	// A reader that leaves, as head does, then shows as an error, and temporary stores are still removed.
+	signal.Ignore(syscall.SIGPIPE)
+	os.Exit(run(ctx))
+}
+
+func run(ctx context.Context) int {
+	root := &cobra.Command{
+		Use:   "podtape",
+		Short: "A flight recorder for Kubernetes",
+		Long: `podtape records a cluster's watch events, and answers for any past moment.
+
+Try "podtape demo" first. It needs no cluster.`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	addGroup(root, "Record:", serveCommand(), demoCommand(), importCommand())
+	addGroup(root, "Ask:", getCommand(), timelineCommand(), diffCommand(), exportCommand())
+	addGroup(root, "Upkeep:", statusCommand(), rebuildCommand(), versionCommand())
+	root.SetGlobalNormalizationFunc(flagAliases)
+
+	// Whatever fails before a command begins is a fault in its arguments.
+	begun := false
+	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
+		err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups())
+		begun = err == nil
+		return err
+	}
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil || errors.Is(err, syscall.EPIPE) && errors.As(err, new(*os.PathError)) {
+		return 0
+	}
+	fmt.Fprintln(os.Stderr, "podtape:", termtext.Block(err.Error()))
+	if fault := new(query.Error); !begun || errors.As(err, &fault) && fault.Fault == query.Invalid {
+		fmt.Fprintf(os.Stderr, "See \"%s --help\".\n", command.CommandPath())
+		return exitMisuse
+	}
+	return exitFailure
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+		root.AddCommand(command)
+	}
+}
+
+func flagAliases(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+	switch name {
+	case "since":
+		return "from"
+	case "until":
+		return "to"
+	}
+	return pflag.NormalizedName(name)
+}
+
+// misuse is an error that exits with 2.
+func misuse(format string, args ...any) error {
+	return &query.Error{Fault: query.Invalid, Message: fmt.Sprintf(format, args...)}
+}

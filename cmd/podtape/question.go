@@ -1,0 +1,47 @@
+package main
+
+import (
+	"context"
+
+	"github.com/podtape/podtape/internal/query"
+)
+
+// question holds the flags that reading commands share.
+type question struct {
+	source  sourceFlags
+	picked  selectionFlags
+	moments momentFlags
+	output  outputFlag
+	// said keeps the pages of one answer from repeating a warning.
+	said map[string]bool
+}
+
+// ask calls f with the history, once the moments are absolute.
+func (q *question) ask(ctx context.Context, f func(query.API) error) error {
+	if err := q.moments.check(); err != nil {
+		return err
+	}
+	return q.source.use(ctx, func(history query.API) error {
+		if err := q.moments.resolve(ctx, history); err != nil {
+			return err
+		}
+		return f(history)
+	})
+}
+
+// heed prints an answer's warnings and gaps.
+func (q *question) heed(caveats query.Caveats) {
+	messages := caveats.Warnings
+	for _, gap := range caveats.Gaps {
+		messages = append(messages, describeGap(gap, q.moments.zone))
+	}
+	if q.said == nil {
+		q.said = map[string]bool{}
+	}
+	for _, message := range messages {
+		if !q.said[message] {
+			q.said[message] = true
+			warn(message)
+		}
+	}
+}

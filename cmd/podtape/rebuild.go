@@ -1,0 +1,29 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/podtape/podtape/internal/query"
+)
+
+func rebuildCommand() *cobra.Command {
+	var source sourceFlags
+	command := &cobra.Command{
+		Use:   "rebuild",
+		Short: "Throw the timelines away, and build them again from the history",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return source.use(command.Context(), func(history query.API) error {
+				status, err := history.Rebuild(command.Context())
+				if err == nil {
+					_, err = fmt.Printf("Rebuilt the timelines up to revision %d.\n", status.TimelineRevision)
+				}
+				return err
+			})
+		},
+	}
+	source.register(command)
+	return command
+}

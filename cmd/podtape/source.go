@@ -1,0 +1,103 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/podtape/podtape/internal/app"
+	"github.com/podtape/podtape/internal/httpapi"
+	"github.com/podtape/podtape/internal/query"
+	"github.com/podtape/podtape/store"
+)
+
+const defaultListen = "127.0.0.1:9470"
+
+// sourceFlags says where a reading command gets its history.
+type sourceFlags struct {
+	url, data string
+	files     []string
+}
+
+func (s *sourceFlags) register(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&s.url, "url", "", "ask the podtape at this `URL` (default $PODTAPE_URL, else http://"+defaultListen+")")
+	flags.StringVar(&s.data, "data", "", "read the store in this `folder`")
+	flags.StringArrayVarP(&s.files, "filename", "f", nil, "read this `file`, in any form that import takes; - is standard input")
+	command.MarkFlagsMutuallyExclusive("url", "data", "filename")
+}
+
+// use calls ask with the history, and closes it afterwards.
+func (s *sourceFlags) use(ctx context.Context, ask func(query.API) error) error {
+	if s.data == "" && len(s.files) == 0 {
+		return useServer(s.url, ask)
+	}
+	history, err := s.open(ctx)
+	if err != nil {
+		return err
+	}
+	return errors.Join(ask(history), history.Close())
+}
+
+func (s *sourceFlags) open(ctx context.Context) (*app.History, error) {
+	logger := newLogger(slog.LevelWarn)
+	if s.data != "" {
+		return app.Open(ctx, s.data, store.Options{MustExist: true, Logger: logger})
+	}
+	history, err := app.OpenTemporary(ctx, logger)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := load(ctx, s.files, history.Load); err != nil {
+		return nil, errors.Join(err, history.Close())
+	}
+	return history, nil
+}
+
+func useServer(url string, ask func(query.API) error) error {
+	url = cmp.Or(url, os.Getenv("PODTAPE_URL"))
+	client, err := httpapi.NewClient(cmp.Or(url, defaultListen))
+	if err != nil {
+		return misuse("%v", err)
+	}
+	err = ask(client)
+	if url == "" && errors.Is(err, httpapi.ErrUnreachable) {
+		return fmt.Errorf("%w\nStart one with \"podtape serve\" or \"podtape demo\", or name a history with --url, --data or -f", err)
+	}
+	return err
+}
+
+// selectionFlags are kubectl's ways to pick objects.
+type selectionFlags struct {
+	query.Selection
+	everywhere bool
+}
+
+func (s *selectionFlags) registerNamespace(command *cobra.Command) {
+	command.Flags().StringVarP(&s.Namespace, "namespace", "n", "", "only this namespace")
+	command.Flags().BoolVarP(&s.everywhere, "all-namespaces", "A", false, "every namespace, as when there is no -n")
+}
+
+func (s *selectionFlags) registerLabels(command *cobra.Command) {
+	s.registerNamespace(command)
+	command.Flags().StringVarP(&s.LabelSelector, "selector", "l", "", "only these labels, such as app=checkout")
+}
+
+func (s *selectionFlags) register(command *cobra.Command) {
+	s.registerLabels(command)
+	command.Flags().StringVar(&s.FieldSelector, "field-selector", "", "only these fields, such as spec.nodeName=node-1")
+}
+
+// selection lets -A override -n, as kubectl does.
+func (s *selectionFlags) selection() query.Selection {
+	selection := s.Selection
+	if s.everywhere {
+		selection.Namespace = ""
+	}
+	return selection
+}

@@ -1,0 +1,170 @@
+// Package httpapi serves the query service as JSON over HTTP, and is its client.
+package httpapi
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"reflect"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/podtape/podtape/internal/query"
+)
+
+const (
+	statusPath   = "/v1/status"
+	objectsPath  = "/v1/objects"
+	timelinePath = "/v1/timeline"
+	diffPath     = "/v1/diff"
+	exportPath   = "/v1/export"
+	rebuildPath  = "/v1/rebuild"
+
+	recordingType = "application/x-ndjson"
+)
+
+var statusOfFault = map[query.Fault]int{
+	query.Invalid: http.StatusBadRequest,
+	query.Absent:  http.StatusNotFound,
+	query.Refused: http.StatusConflict,
+}
+
+// Options says what to serve.
+type Options struct {
+	Service query.API
+	// Ready is what /readyz reports.
+	Ready   func() bool
+	Version string
+	Logger  *slog.Logger
+}
+
+type server struct {
+	Options
+	mux *http.ServeMux
+	api huma.API
+}
+
+// Handler returns the routes that docs/api.md lists.
+func Handler(options Options) http.Handler {
+	s := &server{Options: options, mux: http.NewServeMux()}
+	s.api = humago.New(s.mux, describe(options.Version))
+
+	answer(s, http.MethodGet, statusPath, "status", "What the history holds, and how its recording is going",
+		func(ctx context.Context, _ struct{}) (*query.Status, error) { return s.Service.Status(ctx) })
+	answer(s, http.MethodGet, objectsPath, "get", "Objects as they were at a moment", s.Service.Get)
+	answer(s, http.MethodGet, timelinePath, "timeline", "The lives of pods", s.Service.Timeline)
+	answer(s, http.MethodGet, diffPath, "diff", "How one object changed, step by step", s.Service.Diff)
+	answer(s, http.MethodPost, rebuildPath, "rebuild", "Throw the timelines away and build them again",
+		func(ctx context.Context, _ struct{}) (*query.Status, error) { return s.Service.Rebuild(ctx) })
+	stream(s, exportPath, "export", "A recording: a HEADER line, the events, and a last PROGRESS line", s.Service.Export)
+
+	s.mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, "podtape %s\n\nThe JSON API is under /v1/, and described at /openapi.json.\n", options.Version)
+	})
+	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	s.mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !s.Ready() {
+			http.Error(w, "the first lists are not in yet", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	return http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Answers hold the cluster's text, which no browser may take for a page.
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		s.mux.ServeHTTP(w, r)
+	}))
+}
+
+func describe(version string) huma.Config {
+	format := huma.Format{Unmarshal: json.Unmarshal, Marshal: func(w io.Writer, value any) error {
+		encoder := json.NewEncoder(w)
+		encoder.SetEscapeHTML(false) // Objects keep their bytes.
+		return encoder.Encode(value)
+	}}
+	config := huma.Config{
+		OpenAPI: &huma.OpenAPI{
+			OpenAPI: "3.1.0",
+			Info: &huma.Info{Title: "podtape", Version: version, Description: "A flight recorder for Kubernetes. " +
+				"A moment is RFC 3339, a date and time, a clock time, a time ago such as 10m, Unix time, or rev:1234."},
+			Components: &huma.Components{Schemas: huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)},
+		},
+		OpenAPIPath:                  "/openapi",
+		Formats:                      map[string]huma.Format{"application/json": format, "json": format},
+		DefaultFormat:                "application/json",
+		RejectUnknownQueryParameters: true,
+	}
+	// Later releases add fields, so a client made from this description must allow them.
+	config.AllowAdditionalPropertiesByDefault = true
+	return config
+}
+
+type body[T any] struct{ Body T }
+
+// answer adds a route that returns one JSON value.
+func answer[Request, Result any](s *server, method, path, id, summary string, ask func(context.Context, Request) (Result, error)) {
+	operation := huma.Operation{Method: method, Path: path, OperationID: id, Summary: summary}
+	huma.Register(s.api, operation, func(ctx context.Context, request *Request) (*body[Result], error) {
+		result, err := ask(ctx, *request)
+		if err != nil {
+			return nil, s.problem(ctx, err)
+		}
+		return &body[Result]{result}, nil
+	})
+}
+
+// stream adds a route that returns recording lines.
+func stream[Request any](s *server, path, id, summary string, write func(context.Context, Request, io.Writer) error) {
+	operation := huma.Operation{Method: http.MethodGet, Path: path, OperationID: id, Summary: summary, Responses: map[string]*huma.Response{
+		"200":     {Description: "One JSON value a line", Content: map[string]*huma.MediaType{recordingType: {}}},
+		"default": {Description: "Error", Content: map[string]*huma.MediaType{"application/problem+json": {Schema: s.schemaOf(huma.ErrorModel{})}}},
+	}}
+	huma.Register(s.api, operation, func(ctx context.Context, request *Request) (*huma.StreamResponse, error) {
+		return &huma.StreamResponse{Body: func(reply huma.Context) {
+			_, w := humago.Unwrap(reply)
+			w.Header().Set("Content-Type", recordingType)
+			out := &flushingWriter{ResponseWriter: w}
+			if err := write(ctx, *request, out); err != nil {
+				problem := s.problem(ctx, err)
+				if out.begun {
+					// The status has gone out, so only a broken stream can tell the client.
+					panic(http.ErrAbortHandler)
+				}
+				_ = huma.WriteErr(s.api, reply, problem.GetStatus(), problem.Error())
+			}
+		}}, nil
+	})
+}
+
+func (s *server) schemaOf(value any) *huma.Schema {
+	return s.api.OpenAPI().Components.Schemas.Schema(reflect.TypeOf(value), true, "")
+}
+
+type flushingWriter struct {
+	http.ResponseWriter
+	begun bool
+}
+
+func (w *flushingWriter) Write(data []byte) (int, error) {
+	w.begun = true
+	n, err := w.ResponseWriter.Write(data)
+	if err != nil {
+		return n, err
+	}
+	return n, http.NewResponseController(w.ResponseWriter).Flush()
+}
+
+func (s *server) problem(ctx context.Context, err error) huma.StatusError {
+	if known := new(query.Error); errors.As(err, &known) {
+		return huma.NewError(statusOfFault[known.Fault], known.Message)
+	}
+	if ctx.Err() == nil {
+		s.Logger.Error("a request failed", "error", err)
+	}
+	return huma.NewError(http.StatusInternalServerError, err.Error())
+}

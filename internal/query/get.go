@@ -1,0 +1,183 @@
+package query
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/kubejson"
+	"github.com/podtape/podtape/store"
+)
+
+// GetRequest asks for objects as they were at a moment.
+type GetRequest struct {
+	Resource string `query:"resource" json:"resource" required:"true" doc:"A plural, kind or short name, as kubectl takes it."`
+	Name     string `query:"name" json:"name,omitempty" doc:"Only objects with this name. It is an error if there are none."`
+	At       string `query:"at" json:"at,omitempty" doc:"The moment. The default is the history's end."`
+	TZ       string `query:"tz" json:"tz,omitempty" doc:"The zone of a moment that names none, and of times in messages. The default is UTC."`
+	Selection
+	Paging
+}
+
+// List is a page of objects. It is also a Kubernetes List.
+type List struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Resource   string `json:"resource" doc:"The resource's full name, such as deployments.apps."`
+	Namespaced bool   `json:"namespaced"`
+	// Revision and Time are the moment as it was understood.
+	Revision int64     `json:"revision"`
+	Time     time.Time `json:"time"`
+	Caveats
+	Continue string            `json:"continue,omitempty" doc:"Set if there may be another page."`
+	Items    []json.RawMessage `json:"items" doc:"The objects as they were recorded, sorted by namespace and name."`
+}
+
+// Get returns a page of the objects that were alive at a moment.
+func (s *Service) Get(ctx context.Context, request GetRequest) (*List, error) {
+	selector, err := request.parse()
+	if err != nil {
+		return nil, err
+	}
+	h, err := s.held(request.TZ)
+	if err != nil {
+		return nil, err
+	}
+	var at point
+	var resumed bookmark
+	if request.Continue == "" {
+		at, err = h.at(request.At)
+	} else if resumed, err = h.resume(request.Continue); err == nil {
+		at = point{resumed.Time, resumed.Revision}
+	}
+	if err != nil {
+		return nil, err
+	}
+	r, namespace, err := h.recorded(ctx, request.Resource, request.Namespace, at)
+	if err != nil {
+		return nil, err
+	}
+
+	keys := store.Within(r.name, namespace)
+	keys.Start = max(keys.Start, resumed.Key)
+	objects := s.Store.List(ctx, keys, at.revision)
+	if request.Name != "" {
+		if objects, err = h.named(ctx, r, namespace, request.Name, at, keys.Start); err != nil {
+			return nil, err
+		}
+	}
+	list := &List{APIVersion: "v1", Kind: "List", Resource: r.name, Namespaced: r.namespaced, Revision: at.revision, Time: at.time, Items: []json.RawMessage{}}
+	size := 0
+	for object, err := range objects {
+		if err != nil {
+			return nil, err
+		}
+		if request.full(len(list.Items), size) {
+			list.Continue = bookmark{Revision: at.revision, Time: at.time, Key: object.Key.String()}.token()
+			break
+		}
+		if selector.matches(r.name, object.JSON) {
+			list.Items, size = append(list.Items, object.JSON), size+len(object.JSON)
+		}
+	}
+	if r.name == "pods" {
+		if err := s.warnOfSilentNodes(ctx, h, list); err != nil {
+			return nil, err
+		}
+	}
+	list.Caveats, err = h.caveats(ctx, []string{r.name}, namespace, at.time, at.time)
+	return list, err
+}
+
+// find returns the keys of a name that lived between two revisions, in a namespace or in any.
+func (h *held) find(ctx context.Context, r *resource, namespace, name string, from, to int64) (keys []events.Key, err error) {
+	anywhere, err := h.store.Find(ctx, r.name, name, from, to)
+	for _, key := range anywhere {
+		if namespace == "" || key.Namespace == namespace {
+			keys = append(keys, key)
+		}
+	}
+	return keys, err
+}
+
+// named returns the objects of one name, with keys from start on. It fails if there were none at all.
+func (h *held) named(ctx context.Context, r *resource, namespace, name string, at point, start string) (iter.Seq2[store.Object, error], error) {
+	keys, err := h.find(ctx, r, namespace, name, at.revision, at.revision)
+	if err != nil {
+		return nil, err
+	}
+	var objects []store.Object
+	for _, key := range keys {
+		object, err := h.store.Get(key, at.revision)
+		if err == nil {
+			objects = append(objects, object)
+		} else if !errors.Is(err, store.ErrNotFound) {
+			return nil, err
+		}
+	}
+	if len(objects) == 0 {
+		return nil, h.notAlive(ctx, r, namespace, name, at)
+	}
+	slices.SortFunc(objects, func(a, b store.Object) int { return strings.Compare(a.Key.String(), b.Key.String()) })
+	return func(yield func(store.Object, error) bool) {
+		for _, object := range objects {
+			if object.Key.String() >= start && !yield(object, nil) {
+				return
+			}
+		}
+	}, nil
+}
+
+// notAlive says when the object did live, if it ever did.
+func (h *held) notAlive(ctx context.Context, r *resource, namespace, name string, at point) error {
+	keys, err := h.find(ctx, r, namespace, name, 1, h.Revision)
+	if err != nil {
+		return err
+	}
+	subject := fmt.Sprintf("%s %q%s", r.name, name, inNamespace(namespace))
+	if len(keys) == 0 {
+		return fail(Absent, "%s not found: the history has none of that name", subject)
+	}
+	var nearest store.Change
+	for change, err := range h.store.Versions(ctx, keys[0], 1, h.Revision) {
+		if err != nil {
+			return err
+		}
+		if change.Revision <= at.revision || nearest.Revision == 0 {
+			nearest = change
+		}
+		if change.Revision > at.revision {
+			break
+		}
+	}
+	if nearest.Revision > at.revision {
+		return fail(Absent, "%s not found at %s: it first appears at %s (rev:%d)", subject, h.show(at.time), h.show(nearest.Time), nearest.Revision)
+	}
+	return fail(Absent, "%s not found at %s: it was deleted at %s, and last alive at rev:%d", subject, h.show(at.time), h.show(nearest.Time), nearest.Revision-1)
+}
+
+func (s *Service) warnOfSilentNodes(ctx context.Context, h *held, list *List) error {
+	if list.Revision == 0 || len(list.Items) == 0 {
+		return nil
+	}
+	silences, err := s.Timelines.SilentNodes(ctx, list.Revision)
+	if err != nil || len(silences) == 0 {
+		return err
+	}
+	used := map[string]bool{}
+	for _, pod := range list.Items {
+		used[kubejson.Text(pod, "spec.nodeName")] = true
+	}
+	for _, silence := range silences {
+		if used[silence.Node] {
+			h.warn("node %s had not been reporting since %s or earlier, so the status of its pods is stale", silence.Node, h.show(silence.From))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,49 @@
+package query
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"time"
+)
+
+// A page ends at its limit of items, or once it holds pageBytes.
+const (
+	defaultPageItems = 500
+	pageBytes        = 16 << 20
+)
+
+// Paging is the part of a request that pages through a long answer.
+type Paging struct {
+	Limit    int    `query:"limit" json:"limit,omitempty" minimum:"0" doc:"The most items in a page. The default is 500, and a page also ends at 16 MiB."`
+	Continue string `query:"continue" json:"continue,omitempty" doc:"The token from the page before. Keep the other parameters the same."`
+}
+
+func (p Paging) full(items, size int) bool {
+	if p.Limit <= 0 {
+		p.Limit = defaultPageItems
+	}
+	return items >= p.Limit || size >= pageBytes
+}
+
+// bookmark is what a continue token holds. It pins the answer's revision, so
+// that all its pages agree however the history grows.
+type bookmark struct {
+	Revision int64     `json:"r"`
+	Time     time.Time `json:"t"`
+	// A list goes on at Key, and a diff at Next.
+	Key  string `json:"k,omitempty"`
+	Next int64  `json:"n,omitempty"`
+}
+
+func (b bookmark) token() string {
+	text, _ := json.Marshal(b) // Its time is one that a store holds.
+	return base64.RawURLEncoding.EncodeToString(text)
+}
+
+func (h *held) resume(token string) (b bookmark, err error) {
+	text, err := base64.RawURLEncoding.DecodeString(token)
+	if err != nil || json.Unmarshal(text, &b) != nil || b.Revision < 1 || b.Revision > h.Revision {
+		return b, fail(Invalid, "the continue token is not from this history")
+	}
+	return b, nil
+}

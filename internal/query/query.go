@@ -1,0 +1,59 @@
+// Package query is the one place where questions about a history are answered.
+// The command line, HTTP and every other transport are thin adapters on it.
+//
+// The request and result types here are the HTTP API's parameters and bodies,
+// and their tags make its OpenAPI description.
+package query
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/podtape/podtape/replay"
+	"github.com/podtape/podtape/store"
+)
+
+// API is a history that can be asked, here or over HTTP.
+type API interface {
+	Status(ctx context.Context) (*Status, error)
+	Get(ctx context.Context, request GetRequest) (*List, error)
+	Timeline(ctx context.Context, request TimelineRequest) (*Timelines, error)
+	Diff(ctx context.Context, request DiffRequest) (*Diff, error)
+	Export(ctx context.Context, request ExportRequest, out io.Writer) error
+	Rebuild(ctx context.Context) (*Status, error)
+}
+
+// Service answers from an open store.
+type Service struct {
+	Store     *store.Store
+	Timelines *replay.Timelines
+	// Dir is the data folder, whose size Status reports.
+	Dir string
+	// Recording says that a recorder is running, so that the history reaches the present.
+	Recording bool
+}
+
+// Fault says whose fault a failed question is.
+type Fault int
+
+const (
+	// Invalid is a question that no history could answer.
+	Invalid Fault = iota + 1
+	// Absent is a question about something that this history does not hold.
+	Absent
+	// Refused is a question that is well formed, but too large or not allowed here.
+	Refused
+)
+
+// Error is a failure that the asker can mend. Any other error is the service's own.
+type Error struct {
+	Fault   Fault
+	Message string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+func fail(fault Fault, format string, args ...any) error {
+	return &Error{Fault: fault, Message: fmt.Sprintf(format, args...)}
+}

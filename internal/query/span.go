@@ -1,0 +1,180 @@
+package query
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/coverage"
+	"github.com/podtape/podtape/internal/moment"
+	"github.com/podtape/podtape/store"
+)
+
+// Window is the part of a request that picks a stretch of the history.
+type Window struct {
+	From string `query:"from" json:"from,omitempty" doc:"The first moment. The default is the history's beginning."`
+	To   string `query:"to" json:"to,omitempty" doc:"The last moment. The default is the history's end."`
+	TZ   string `query:"tz" json:"tz,omitempty" doc:"The zone of moments that name none, and of times in messages. The default is UTC."`
+}
+
+// Caveats is what an answer says about its own limits.
+type Caveats struct {
+	Gaps     []events.Gap `json:"gaps" doc:"The holes in the recording that touch this answer."`
+	Warnings []string     `json:"warnings,omitempty" doc:"Other reasons for care, for people."`
+}
+
+// held is the history as one question sees it. All of an answer comes from one.
+type held struct {
+	store *store.Store
+	store.Info
+	coverage.Coverage
+	// end is the last moment that the history speaks for.
+	end  time.Time
+	zone *time.Location
+	// warnings collects what the answer must mention.
+	warnings []string
+}
+
+func (s *Service) held(tz string) (*held, error) {
+	h := &held{store: s.Store, zone: time.UTC}
+	var err error
+	if tz != "" {
+		if h.zone, err = moment.Zone(tz); err != nil {
+			return nil, fail(Invalid, "%v", err)
+		}
+	}
+	// Marks come first, so that they never vouch for events that Info lacks.
+	if h.Coverage, err = coverage.Read(s.Store.Marks()); err != nil {
+		return nil, err
+	}
+	h.Info = s.Store.Info()
+	h.end = latest(h.LastTime, h.Until())
+	if s.Recording {
+		h.end = latest(h.end, time.Now().UTC())
+	}
+	if h.Revision == 0 {
+		// Nothing has changed yet, but a source may have been listed and found empty.
+		h.FirstTime = h.Until()
+	}
+	return h, nil
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+func (h *held) warn(format string, args ...any) {
+	h.warnings = append(h.warnings, fmt.Sprintf(format, args...))
+}
+
+func (h *held) show(at time.Time) string { return moment.Format(at, h.zone) }
+
+func (h *held) extent() string {
+	if h.Revision == 0 {
+		return "the history is empty"
+	}
+	return fmt.Sprintf("the history runs from %s to %s (revisions %d to %d)", h.show(h.FirstTime), h.show(h.end), h.FirstRevision, h.Revision)
+}
+
+// point is a moment as both a time and the revision that was current then.
+type point struct {
+	time     time.Time
+	revision int64
+}
+
+func (h *held) parse(text string) (moment.Moment, error) {
+	parsed, err := moment.Parse(text, moment.Context{Now: time.Now(), Zone: h.zone, First: h.FirstTime, Last: h.end})
+	if err != nil {
+		return parsed, fail(Invalid, "%v", err)
+	}
+	return parsed, nil
+}
+
+// at resolves the moment of a state; "" is the history's end.
+func (h *held) at(text string) (point, error) {
+	end := point{h.end, h.Revision}
+	if text == "" {
+		return end, nil
+	}
+	asked, err := h.parse(text)
+	switch {
+	case err != nil:
+		return point{}, err
+	case asked.Revision > h.Revision || asked.Time.After(h.end):
+		h.warn("%s is after the end, so this is the last state: %s", h.name(asked), h.extent())
+		return end, nil
+	case asked.Revision > 0:
+		at, err := h.store.TimeOf(asked.Revision)
+		return point{at, asked.Revision}, err
+	case asked.Time.Before(h.FirstTime):
+		return point{}, fail(Absent, "%s is before the beginning: %s", h.name(asked), h.extent())
+	}
+	revision, err := h.store.RevisionAt(asked.Time)
+	return point{asked.Time, min(revision, h.Revision)}, err
+}
+
+func (h *held) name(m moment.Moment) string {
+	if m.Revision > 0 {
+		return m.String()
+	}
+	return h.show(m.Time)
+}
+
+// start resolves the beginning of a window: its revision is the first at or after the moment.
+func (h *held) start(text string) (point, error) {
+	beginning := point{h.FirstTime, max(h.FirstRevision, 1)}
+	if text == "" {
+		return beginning, nil
+	}
+	asked, err := h.parse(text)
+	switch {
+	case err != nil:
+		return point{}, err
+	case asked.Revision > h.Revision || asked.Time.After(h.end):
+		h.warn("the window begins after the end: %s", h.extent())
+		return point{h.end, h.Revision + 1}, nil
+	case asked.Revision > 0:
+		at, err := h.store.TimeOf(asked.Revision)
+		return point{at, asked.Revision}, err
+	case !asked.Time.After(h.FirstTime):
+		return beginning, nil
+	}
+	before, err := h.store.RevisionAt(asked.Time.Add(-time.Nanosecond))
+	return point{asked.Time, min(before, h.Revision) + 1}, err
+}
+
+// window resolves both ends, clipped to the history. It holds the events from
+// from.revision to to.revision, which may be none.
+func (h *held) window(w Window) (from, to point, err error) {
+	if from, err = h.start(w.From); err != nil {
+		return from, to, err
+	}
+	// Clipping the end of a window is nothing to warn of.
+	warnings := h.warnings
+	to, err = h.at(w.To)
+	h.warnings = warnings
+	if err == nil && (from.time.After(to.time) || from.revision > to.revision+1) {
+		err = fail(Invalid, "the window ends at %s (revision %d), before it begins at %s (revision %d)",
+			h.show(to.time), to.revision, h.show(from.time), from.revision)
+	}
+	return from, to, err
+}
+
+// caveats returns the warnings so far, and the gaps of some resources (nil is
+// all) that touch a namespace ("" is any) between two moments.
+func (h *held) caveats(ctx context.Context, resources []string, namespace string, from, to time.Time) (Caveats, error) {
+	recorded, err := h.store.Gaps(ctx, from, to)
+	caveats := Caveats{Gaps: []events.Gap{}, Warnings: h.warnings}
+	for _, gap := range append(recorded, h.OpenGaps(namespace)...) {
+		if gap.Overlaps(from, to) && (resources == nil || slices.Contains(resources, gap.Resource)) &&
+			(namespace == "" || gap.Namespace == "" || gap.Namespace == namespace) {
+			caveats.Gaps = append(caveats.Gaps, gap)
+		}
+	}
+	return caveats, err
+}

@@ -1,0 +1,92 @@
+package query
+
+import (
+	"context"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/coverage"
+)
+
+const statusGaps = 100
+
+// Status says what a history holds, and how its recording is going.
+type Status struct {
+	ID      string `json:"id" doc:"Revisions compare only within one id and epoch."`
+	Epoch   int    `json:"epoch"`
+	Format  int    `json:"format" doc:"The version of the on-disk format."`
+	Cluster string `json:"cluster"`
+	Server  string `json:"server,omitempty" doc:"The API server that was recorded."`
+
+	Recording     bool      `json:"recording"`
+	From          time.Time `json:"from,omitzero"`
+	To            time.Time `json:"to,omitzero" doc:"The last moment that the history speaks for."`
+	FirstRevision int64     `json:"firstRevision"`
+	Revision      int64     `json:"revision"`
+
+	TimelineRevision int64            `json:"timelineRevision" doc:"How far the timelines have been built."`
+	DiskBytes        int64            `json:"diskBytes"`
+	Resources        []ResourceStatus `json:"resources"`
+	Gaps             []events.Gap     `json:"gaps" doc:"The newest 100 gaps, open ones last."`
+	GapCount         int              `json:"gapCount"`
+}
+
+// ResourceStatus is one resource's part of a Status.
+type ResourceStatus struct {
+	Name    string            `json:"name"`
+	Kind    string            `json:"kind,omitempty"`
+	Events  int64             `json:"events"`
+	Sources []coverage.Source `json:"sources" doc:"Its watches. An imported resource may have none."`
+}
+
+// Status describes the history now.
+func (s *Service) Status(ctx context.Context) (*Status, error) {
+	built := s.Timelines.Revision()
+	h, err := s.held("")
+	if err != nil {
+		return nil, err
+	}
+	// A gap can begin before the first event, and an open one after the last.
+	caveats, err := h.caveats(ctx, nil, "", time.Time{}, h.end)
+	if err != nil {
+		return nil, err
+	}
+	status := &Status{
+		ID: h.ID, Epoch: h.Epoch, Format: h.Format, Cluster: h.Cluster.NameOrDefault(), Server: h.Cluster.Server,
+		Recording: s.Recording, From: h.FirstTime, To: h.end, FirstRevision: h.FirstRevision, Revision: h.Revision,
+		TimelineRevision: built, DiskBytes: folderSize(s.Dir), Resources: []ResourceStatus{},
+		Gaps: caveats.Gaps[max(0, len(caveats.Gaps)-statusGaps):], GapCount: len(caveats.Gaps),
+	}
+	for _, r := range h.resources() {
+		if r.recorded || len(r.sources) > 0 {
+			status.Resources = append(status.Resources, ResourceStatus{r.name, r.kind, r.events, append([]coverage.Source{}, r.sources...)})
+		}
+	}
+	slices.SortFunc(status.Resources, func(a, b ResourceStatus) int { return strings.Compare(a.Name, b.Name) })
+	return status, nil
+}
+
+// Rebuild throws the timelines away, and returns once they are built again.
+func (s *Service) Rebuild(ctx context.Context) (*Status, error) {
+	if err := s.Timelines.Rebuild(ctx); err != nil {
+		return nil, err
+	}
+	return s.Status(ctx)
+}
+
+// folderSize passes over files that a compaction removes meanwhile.
+func folderSize(dir string) (size int64) {
+	_ = fs.WalkDir(os.DirFS(dir), ".", func(_ string, entry fs.DirEntry, _ error) error {
+		if entry != nil && entry.Type().IsRegular() {
+			if info, err := entry.Info(); err == nil {
+				size += info.Size()
+			}
+		}
+		return nil
+	})
+	return size
+}

@@ -1,0 +1,185 @@
+package query
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/podtape/podtape/replay"
+)
+
+const (
+	// maxTimelines bounds one answer, which is held whole.
+	maxTimelines = 20_000
+	// defaultWindow applies where no pod or workload is named.
+	defaultWindow = time.Hour
+)
+
+// TimelineRequest asks for the lives of pods.
+type TimelineRequest struct {
+	Target     string `query:"target" json:"target,omitempty" doc:"A pod's name, or KIND/NAME of an owner, node or namespace. With none and no from, the window is its last hour."`
+	SkipEvents bool   `query:"skipEvents" json:"skipEvents,omitempty" doc:"Leave out the pods' Events."`
+	Selection
+	Window
+}
+
+// Timelines is the pods that lived in a window.
+type Timelines struct {
+	Pods []replay.Pod `json:"pods"`
+	// From and To are the window. For a target, they close in on the lives found.
+	From     time.Time `json:"from"`
+	To       time.Time `json:"to"`
+	Revision int64     `json:"revision" doc:"The answer is complete up to this revision, and shows nothing later."`
+	Caveats
+}
+
+// Timeline returns the timelines of the pods that a request picks.
+func (s *Service) Timeline(ctx context.Context, request TimelineRequest) (*Timelines, error) {
+	selector, err := request.parse()
+	if err != nil {
+		return nil, err
+	}
+	h, err := s.held(request.TZ)
+	if err != nil {
+		return nil, err
+	}
+	from, to, err := h.window(request.Window)
+	if err != nil {
+		return nil, err
+	}
+	if request.Target == "" && request.From == "" {
+		from.time = latest(from.time, to.time.Add(-defaultWindow))
+	}
+	query := replay.Query{Revision: to.revision, From: from.time, Namespace: request.Namespace, SkipEvents: request.SkipEvents}
+	if !selector.labels.Empty() {
+		query.Selector = func(set map[string]string) bool { return selector.labels.Matches(labels.Set(set)) }
+	}
+	if err := h.aim(&query, request.Target); err != nil {
+		return nil, err
+	}
+	if _, _, err := h.recorded(ctx, "pods", query.Namespace, to); err != nil {
+		return nil, err
+	}
+
+	result := &Timelines{From: from.time, To: to.time, Revision: to.revision}
+	result.Pods, err = s.pods(ctx, query, selector.fields)
+	if err == nil && len(result.Pods) == 0 && request.Target != "" && !strings.Contains(request.Target, "/") {
+		// People remember "checkout", not last night's pod.
+		query.Name, query.Owner = "", replay.Owner{Name: request.Target}
+		result.Pods, err = s.pods(ctx, query, selector.fields)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if request.Target != "" {
+		if len(result.Pods) == 0 {
+			return nil, fail(Absent, "no pod matches %s%s from %s to %s", request.Target, inNamespace(request.Namespace), h.show(from.time), h.show(to.time))
+		}
+		result.closeIn(request.Window)
+	}
+	result.Caveats, err = h.caveats(ctx, h.resourcesBehind(result.Pods), query.Namespace, result.From, result.To)
+	return result, err
+}
+
+// aim narrows a query to POD or KIND/NAME.
+func (h *held) aim(query *replay.Query, target string) error {
+	kind, name, hasKind := strings.Cut(target, "/")
+	if !hasKind {
+		query.Name = target
+		return nil
+	}
+	if kind == "" || name == "" {
+		return fail(Invalid, "%q is neither a pod's name nor KIND/NAME", target)
+	}
+	// An owner need not have been recorded, so an unknown word is taken as its kind.
+	if r := h.lookUp(kind); r != nil && r.kind != "" {
+		kind = r.kind
+	}
+	switch kind {
+	case "Pod":
+		query.Name = name
+	case "Node":
+		query.Node = name
+	case "Namespace":
+		query.Namespace = name
+	default:
+		query.Owner = replay.Owner{Kind: kind, Name: name}
+	}
+	return nil
+}
+
+func (s *Service) pods(ctx context.Context, query replay.Query, selector fields.Selector) ([]replay.Pod, error) {
+	for _, requirement := range selector.Requirements() {
+		if !podFields(replay.Pod{}).Has(requirement.Field) {
+			return nil, fail(Invalid, "timelines cannot be selected by %s, only by metadata.name, metadata.namespace, metadata.uid, spec.nodeName, status.phase and status.podIP", requirement.Field)
+		}
+	}
+	pods := []replay.Pod{}
+	if query.Revision == 0 {
+		return pods, nil
+	}
+	for pod, err := range s.Timelines.Pods(ctx, query) {
+		if err != nil {
+			return nil, err
+		}
+		if selector.Matches(podFields(pod)) {
+			pods = append(pods, pod)
+		}
+		if len(pods) > maxTimelines {
+			return nil, fail(Refused, "more than %d pods match: name a workload, a namespace or labels, or shorten the window", maxTimelines)
+		}
+	}
+	return pods, nil
+}
+
+// podFields gives a pod's last values.
+func podFields(pod replay.Pod) fields.Set {
+	phase := ""
+	if len(pod.Phases) > 0 {
+		phase = pod.Phases[len(pod.Phases)-1].Phase
+	}
+	return fields.Set{
+		"metadata.name": pod.Name, "metadata.namespace": pod.Namespace, "metadata.uid": pod.UID,
+		"spec.nodeName": pod.Node, "status.phase": phase, "status.podIP": pod.IP,
+	}
+}
+
+// closeIn moves each end of the window that was not asked for to the pods' own.
+func (t *Timelines) closeIn(asked Window) {
+	first, last := t.To, t.From
+	for _, pod := range t.Pods {
+		if len(pod.States) > 0 && pod.States[0].From.Before(first) {
+			first = pod.States[0].From
+		}
+		if last = latest(last, pod.DeletedAt); pod.DeletedAt.IsZero() {
+			last = t.To
+		}
+	}
+	if asked.From == "" {
+		t.From = latest(t.From, first)
+	}
+	if asked.To == "" {
+		t.To = last
+	}
+}
+
+// resourcesBehind returns the resources that these timelines are made from.
+func (h *held) resourcesBehind(pods []replay.Pod) []string {
+	owners := map[string]bool{}
+	for _, pod := range pods {
+		for _, owner := range pod.Owners {
+			owners[owner.Kind] = true
+		}
+	}
+	names := []string{"pods", "nodes", "events", "events.events.k8s.io"}
+	for _, r := range h.resources() {
+		if owners[r.kind] && !slices.Contains(names, r.name) {
+			names = append(names, r.name)
+		}
+	}
+	return names
+}

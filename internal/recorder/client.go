@@ -67,7 +67,7 @@ func (c *client) send(ctx context.Context, path string, query url.Values) (reply
 		return reply{}, err
 	}
 	request.Header.Set("Accept", "application/json")
-	response, err := c.http.Do(request)
+	response, err := c.http.Do(request) //nolint:bodyclose // The reply owns it.
 	if err != nil {
 		return reply{}, err
 	}

@@ -87,7 +87,7 @@ func (w *watch) endBacklog(e *entry) error {
 
 func (w *watch) closeGap(e *entry) {
 	if w.mark.Problem != "" {
-		w.addGap(e, events.Gap{Namespace: w.namespace, Kind: events.Delayed, From: w.mark.Until, Reason: w.cause})
+		w.addGap(e, events.Gap{Namespace: w.namespace, Kind: events.Delayed, From: w.mark.Until, Reason: cmp.Or(w.cause, slowHandover)})
 		w.cause = ""
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -50,13 +52,42 @@ func (c *client) clusterUID(ctx context.Context) (string, error) {
 	return string(namespace.UID), err
 }
 
-// checkCluster makes sure that the server is the store's cluster, and adopts it
-// for a new store. Any other cluster ends the recording.
+// gate is the latest check of the cluster, which all sources share. So a server
+// that is down is reported once and tried at one pace, however many they are.
+type gate struct {
+	// mu is held throughout a check, and taken before the journal's lock.
+	mu      sync.Mutex
+	trouble outage
+	// err answers all who asked before valid.
+	err   error
+	valid time.Time
+}
+
+// checkCluster makes sure that the server is the store's cluster, by a request
+// that begins after this call.
 func (r *Recorder) checkCluster(ctx context.Context) error {
-	uid, err := r.client.clusterUID(ctx)
-	if err != nil {
-		return fmt.Errorf("identify the cluster: %w", err)
+	asked, g := time.Now(), &r.gate
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if asked.Before(g.valid) {
+		return g.err
 	}
+	g.valid = time.Now()
+	uid, err := r.client.clusterUID(ctx)
+	if err == nil {
+		g.trouble, g.err = outage{}, r.adopt(uid)
+		return g.err
+	}
+	if g.trouble.add(err, r.pace) && ctx.Err() == nil {
+		r.log.Warn("cannot reach the cluster; retrying", "server", r.client.server.Redacted(), "problem", problemOf(err))
+	}
+	g.err, g.valid = sharedError{err}, time.Now().Add(g.trouble.delay)
+	return g.err
+}
+
+// adopt notes a cluster's identity in a new store, or in its own. Any other
+// cluster ends the recording.
+func (r *Recorder) adopt(uid string) error {
 	seen := coverage.Cluster{UID: uid, Authority: r.authority, Server: r.client.server.Redacted()}
 	return r.journal.update(func(entry *entry) error {
 		held := r.cluster

@@ -101,15 +101,15 @@ func TestServerThatIsDownIsAwaited(t *testing.T) {
 		tries.Add(1)
 		panic(http.ErrAbortHandler)
 	})
-	r.options.Resources = []string{"po"}
+	r.options.Resources = []string{"po", "nodes"}
 	r.start()
 	r.await("many tries", func() bool { return tries.Load() > 20 })
-	r.wantSources("po/: unreachable")
+	r.wantSources("nodes/: unreachable", "po/: unreachable")
 	equal(t, "log lines", 1, strings.Count(r.logged.String(), "\n"))
 	r.put("a/web", "1")
 	r.setScript(nil)
 	r.awaitCurrent()
-	r.wantSources("pods/")
+	equal(t, "marks", 2, len(r.coverage().Sources))
 	r.wantHistory("ADDED a/web 1")
 }
 

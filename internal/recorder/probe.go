@@ -2,7 +2,6 @@ package recorder
 
 import (
 	"context"
-	"fmt"
 	"time"
 )
 
@@ -17,15 +16,18 @@ func (r *Recorder) probeUntil(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		if err := r.probe(ctx, r.pace.request); err != nil && ctx.Err() == nil {
-			r.journal.note(func(*entry) {
-				for _, s := range r.sources {
-					if s.watch != nil {
-						s.watch.interrupt(fmt.Errorf("probe the server: %w", err))
-					}
-				}
-			})
+		err := r.probe(ctx, r.pace.request)
+		if ctx.Err() != nil {
+			return
 		}
+		r.journal.note(func(e *entry) {
+			for _, s := range r.sources {
+				s.checkHandover(e)
+				if err != nil && s.watch != nil {
+					s.watch.interrupt(sharedError{err})
+				}
+			}
+		})
 	}
 }
 

@@ -13,10 +13,11 @@ import (
 
 // The problems of a source that has met no error.
 const (
-	starting   = "starting"
-	relisting  = "relisting"
-	catchingUp = "catching up"
-	unwanted   = "no longer requested"
+	starting     = "starting"
+	relisting    = "relisting"
+	catchingUp   = "catching up"
+	slowHandover = "a new watch was slow to open"
+	unwanted     = "no longer requested"
 )
 
 // The kinds of error. Each opens the text of a problem.
@@ -44,34 +45,51 @@ func kindOf(err error) string {
 	return interrupted
 }
 
-// outage is a run of failures. It paces the retries, and tells which are news.
-type outage struct {
-	// delays has the last delay after each kind of error met so far.
-	delays map[string]time.Duration
-	kind   string
+// problemOf words an error for a source's mark.
+func problemOf(err error) string {
+	kind := kindOf(err)
+	if transport := (*url.Error)(nil); errors.As(err, &transport) {
+		err = transport.Err
+	}
+	return kind + ": " + err.Error()
 }
 
-// add counts a failure. It returns the problem's text, and whether it is the
-// first of its kind.
-func (o *outage) add(err error, pace pace) (problem string, news bool) {
+// sharedError befalls all sources at once. The gate reports it, and paces the tries.
+type sharedError struct{ error }
+
+func (e sharedError) Unwrap() error { return e.error }
+
+// outage is a run of failures. It paces the retries, and tells which are news.
+type outage struct {
+	delay time.Duration
+	// delays has the last delay after each kind of error met so far.
+	delays map[string]time.Duration
+}
+
+// add counts a failure, and reports whether it is the first of its kind.
+func (o *outage) add(err error, pace pace) (news bool) {
+	if errors.As(err, new(sharedError)) {
+		o.delay = pace.retry
+		return false
+	}
 	if o.delays == nil {
 		o.delays = map[string]time.Duration{}
 	}
-	o.kind = kindOf(err)
 	// A watch can be resumed only for a minute or so, but rights and CRDs can wait.
-	limit := pace.retryLimit
-	if o.kind == forbidden || o.kind == unavailable {
+	kind, limit := kindOf(err), pace.retryLimit
+	if kind == forbidden || kind == unavailable {
 		limit = pace.refusedRetryLimit
 	}
-	last := o.delays[o.kind]
-	o.delays[o.kind] = min(max(2*last, pace.retry), limit)
-	return o.kind + ": " + err.Error(), last == 0
+	last := o.delays[kind]
+	o.delay = min(max(2*last, pace.retry), limit)
+	o.delays[kind] = o.delay
+	return last == 0
 }
 
 // pause waits for the next try.
 func (o *outage) pause(ctx context.Context) {
 	select {
-	case <-time.After(wait.Jitter(o.delays[o.kind], 0.2)):
+	case <-time.After(wait.Jitter(o.delay, 0.2)):
 	case <-ctx.Done():
 	}
 }

@@ -45,6 +45,8 @@ type pace struct {
 	request, page time.Duration
 	// silence is how long a source may go unconfirmed before that is a gap.
 	silence time.Duration
+	// handover is how long it may take to replace a watch that ended in the ordinary way.
+	handover time.Duration
 	// quiet is the pause in a resumed watch that shows its backlog to be in.
 	quiet time.Duration
 	// watch is how long the server is asked to keep a watch open. It is long since
@@ -56,7 +58,7 @@ type pace struct {
 
 var defaultPace = pace{
 	probe: 5 * time.Second, request: 10 * time.Second, page: 2 * time.Minute,
-	silence: 20 * time.Second, quiet: time.Second, watch: 30 * time.Minute,
+	silence: 20 * time.Second, handover: 3 * time.Second, quiet: time.Second, watch: 30 * time.Minute,
 	retry: 250 * time.Millisecond, retryLimit: 4 * time.Second, refusedRetryLimit: 30 * time.Second,
 }
 
@@ -70,6 +72,7 @@ type Recorder struct {
 	authority  string
 	namespaces []string
 	requests   []*request
+	gate       gate
 	// unsettled counts the requests and sources that have had no outcome yet.
 	unsettled atomic.Int64
 

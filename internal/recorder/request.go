@@ -53,7 +53,7 @@ func seemsToMean(name resourceName, mark coverage.Source) bool {
 
 func (q *request) report(e *entry, problem string) {
 	for _, s := range q.standIns {
-		if !s.running {
+		if !s.running && s.mark.Problem != problem {
 			s.setProblem(e, problem)
 		}
 	}
@@ -77,7 +77,7 @@ func (r *Recorder) serve(ctx context.Context, q *request) {
 			sources.Wait()
 			return
 		}
-		problem, news := trouble.add(err, r.pace)
+		problem, news := problemOf(err), trouble.add(err, r.pace)
 		if r.journal.update(func(e *entry) error { q.report(e, problem); return nil }) != nil {
 			return
 		}

@@ -39,6 +39,8 @@ type source struct {
 	// proven is Until, but without the word of probes over another connection than
 	// the watch's. If the watch breaks, the gap begins here.
 	proven time.Time
+	// ended is when the last watch ended.
+	ended time.Time
 
 	// These belong to the source's goroutine.
 	resource resource
@@ -150,20 +152,22 @@ func (s *source) fail(err error) error {
 		s.vanished = true
 	}
 	lost := errors.Is(err, errExpired) || errors.Is(err, errRewound) || errors.Is(err, errUnordered)
-	problem, news := s.trouble.add(err, s.recorder.pace)
+	problem, news := problemOf(err), s.trouble.add(err, s.recorder.pace)
 	if lost {
 		s.cause = err.Error()
 	}
 	s.cause = cmp.Or(s.cause, problem)
 	failure := s.journal.update(func(e *entry) error {
+		if s.mark.Problem == problem && !lost {
+			return nil
+		}
 		if s.mark.Problem == "" {
 			s.mark.Until = s.proven
 		}
 		if lost {
 			s.mark.Cursor = ""
 		}
-		s.mark.Problem = problem
-		e.save(s)
+		s.setProblem(e, problem)
 		return nil
 	})
 	if news && !lost && failure == nil {

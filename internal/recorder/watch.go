@@ -64,12 +64,13 @@ func (s *source) follow(ctx context.Context, cursor, target string) error {
 
 	w := &watch{source: s, body: body, conn: body.conn, interrupt: interrupt, target: target}
 	s.journal.note(func(e *entry) {
+		s.checkHandover(e)
 		w.opened, w.lastEvent, s.watch = e.now, e.now, w
 		if s.mark.Problem != "" {
 			s.setProblem(e, catchingUp)
 		}
 	})
-	defer s.journal.note(func(*entry) { s.watch = nil })
+	defer s.journal.note(func(e *entry) { s.watch, s.ended = nil, e.now })
 	if s.current() {
 		s.settle()
 	}
@@ -84,6 +85,13 @@ func (s *source) follow(ctx context.Context, cursor, target string) error {
 		s.journal.note(func(*entry) { s.proven = w.lastEvent })
 	}
 	return err
+}
+
+// checkHandover opens a gap for a source that has been between watches for too long.
+func (s *source) checkHandover(e *entry) {
+	if s.watch == nil && s.mark.Problem == "" && e.now.Sub(latest(s.ended, s.mark.Until)) > s.recorder.pace.handover {
+		s.setProblem(e, slowHandover)
+	}
 }
 
 // message is a watch event, or the error that ended the stream.

@@ -1,0 +1,191 @@
+// Package controlplane runs a real Kubernetes control plane on loopback, for
+// tests: etcd, kube-apiserver, kube-controller-manager and kube-scheduler, as
+// found on PATH. There is no kubelet, so tests write node and pod status.
+package controlplane
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// startTimeout is generous, for small and busy machines.
+const startTimeout = 3 * time.Minute
+
+// Options says how much to run.
+type Options struct {
+	// NoControllers leaves out the controller manager and the scheduler. Then
+	// objects change only when a test changes them.
+	NoControllers bool
+}
+
+// Plane is a running control plane. Do and the credentials may be used
+// concurrently; starting and stopping may not.
+type Plane struct {
+	dir string
+	// The addresses stay the same across restarts.
+	apiAddress, etcdAddress, peerAddress string
+
+	authority     []byte
+	secret        string
+	authenticator *httptest.Server
+	admin         *http.Client
+
+	etcd, apiServer, manager, scheduler *Process
+}
+
+// Start returns once the control plane is ready. It keeps its data and each
+// program's log in dir.
+func Start(dir string, options Options) (*Plane, error) {
+	p := &Plane{dir: dir}
+	err := p.start(options)
+	if err != nil {
+		p.Stop()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Plane) start(options Options) (err error) {
+	for _, address := range []*string{&p.apiAddress, &p.etcdAddress, &p.peerAddress} {
+		if *address, err = FreeAddress(); err != nil {
+			return err
+		}
+	}
+	if err := p.writeCredentials(); err != nil {
+		return err
+	}
+	if err := p.startStorage(); err != nil || options.NoControllers {
+		return err
+	}
+	return p.startControllers()
+}
+
+// Stop ends every program.
+func (p *Plane) Stop() {
+	for _, process := range []*Process{p.scheduler, p.manager, p.apiServer, p.etcd} {
+		if process != nil {
+			process.Kill()
+		}
+	}
+	if p.authenticator != nil {
+		p.authenticator.Close()
+	}
+}
+
+func (p *Plane) path(name string) string { return filepath.Join(p.dir, name) }
+
+func (p *Plane) launch(program string, args ...string) (*Process, error) {
+	return Launch(p.path(program+".log"), program, args...)
+}
+
+func (p *Plane) startStorage() (err error) {
+	client, peer := "http://"+p.etcdAddress, "http://"+p.peerAddress
+	p.etcd, err = p.launch("etcd", "--data-dir", p.path("etcd"), "--watch-progress-notify-interval", "5s",
+		"--listen-client-urls", client, "--advertise-client-urls", client,
+		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
+	if err != nil {
+		return err
+	}
+	return p.StartAPIServer()
+}
+
+// StartAPIServer starts the API server again after StopAPIServer, and returns once it is ready.
+func (p *Plane) StartAPIServer() error {
+	host, port, err := net.SplitHostPort(p.apiAddress)
+	if err != nil {
+		return err
+	}
+	p.apiServer, err = p.launch("kube-apiserver", "--etcd-servers", "http://"+p.etcdAddress,
+		"--bind-address", host, "--secure-port", port,
+		// Only without the endpoint reconciler may it advertise a loopback address.
+		"--advertise-address", host, "--endpoint-reconciler-type", "none",
+		"--tls-cert-file", p.path(certificateFile), "--tls-private-key-file", p.path(keyFile),
+		"--authentication-token-webhook-config-file", p.path(webhookFile), "--authentication-token-webhook-version", "v1",
+		"--authentication-token-webhook-cache-ttl", "0s", "--authorization-mode", "RBAC",
+		"--service-account-issuer", "https://kubernetes.default.svc",
+		"--service-account-key-file", p.path(accountKeyFile), "--service-account-signing-key-file", p.path(accountKeyFile),
+		"--service-cluster-ip-range", "10.96.0.0/16",
+		// Open watches would otherwise hold a shutdown up for a minute.
+		"--shutdown-watch-termination-grace-period", "2s")
+	if err != nil {
+		return err
+	}
+	return p.awaitPaths(p.apiServer, "/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default")
+}
+
+// StopAPIServer shuts the API server down gracefully, as an upgrade does.
+func (p *Plane) StopAPIServer() error { return p.apiServer.Terminate() }
+
+func (p *Plane) startControllers() error {
+	kubeconfig, err := p.Kubeconfig(Admin)
+	if err != nil {
+		return err
+	}
+	common := []string{"--kubeconfig", kubeconfig, "--secure-port", "0", "--leader-elect=false"}
+	if p.scheduler, err = p.launch("kube-scheduler", common...); err != nil {
+		return err
+	}
+	p.manager, err = p.launch("kube-controller-manager", append(common,
+		"--service-account-private-key-file", p.path(accountKeyFile), "--root-ca-file", p.path(certificateFile),
+		"--flex-volume-plugin-dir", p.path("flexvolume"),
+		// No kubelet sends heartbeats, and a node should stay as a test wrote it.
+		"--node-monitor-grace-period", "1h")...)
+	if err != nil {
+		return err
+	}
+	// This account is the first sign of the controllers at work.
+	return p.awaitPaths(p.manager, "/api/v1/namespaces/default/serviceaccounts/default")
+}
+
+func (p *Plane) awaitPaths(process *Process, paths ...string) error {
+	return process.Await(startTimeout, func() error {
+		for _, path := range paths {
+			if _, err := p.Do(http.MethodGet, path, ""); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Backup copies etcd's data to a new folder. It restarts etcd and the API server.
+func (p *Plane) Backup(folder string) error {
+	return p.whileStopped(func() error { return os.CopyFS(folder, os.DirFS(p.path("etcd"))) })
+}
+
+// Restore rewinds etcd to a backup. An empty folder makes it a new cluster, at
+// the same address and with the same certificate. Controllers are not restarted.
+func (p *Plane) Restore(folder string) error {
+	return p.whileStopped(func() error {
+		return errors.Join(os.RemoveAll(p.path("etcd")), os.CopyFS(p.path("etcd"), os.DirFS(folder)))
+	})
+}
+
+func (p *Plane) whileStopped(change func() error) error {
+	p.apiServer.Kill()
+	p.etcd.Kill()
+	if err := change(); err != nil {
+		return err
+	}
+	return p.startStorage()
+}
+
+// FreeAddress returns an unused loopback address. Its port is below those that
+// the kernel hands out, so it stays free while its server restarts.
+func FreeAddress() (string, error) {
+	var err error
+	for range 100 {
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", 12000+rand.IntN(20000))); err == nil {
+			return listener.Addr().String(), listener.Close()
+		}
+	}
+	return "", fmt.Errorf("find a free port: %w", err)
+}

@@ -1,0 +1,98 @@
+package controlplane
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+)
+
+// Process is a program in the background, with its output in a file.
+type Process struct {
+	command *exec.Cmd
+	log     string
+	// err is set before exited is closed.
+	err    error
+	exited chan struct{}
+}
+
+// Launch starts a program, and appends its output to the log file.
+func Launch(log, program string, args ...string) (*Process, error) {
+	output, err := os.OpenFile(log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	p := &Process{command: exec.Command(program, args...), log: log, exited: make(chan struct{})}
+	p.command.Stdout, p.command.Stderr, p.command.SysProcAttr = output, output, dieWithParent()
+	if err := p.command.Start(); err != nil {
+		return nil, errors.Join(fmt.Errorf("%w (.ci/install-tools installs it)", err), output.Close())
+	}
+	go func() {
+		p.err = errors.Join(p.command.Wait(), output.Close())
+		close(p.exited)
+	}()
+	return p, nil
+}
+
+// Await waits until ready succeeds. It gives up early if the program exits.
+func (p *Process) Await(timeout time.Duration, ready func() error) error {
+	deadline := time.After(timeout)
+	for {
+		err := ready()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-p.exited:
+			return p.explain(errors.Join(errors.New("exited"), p.err))
+		case <-deadline:
+			return p.explain(fmt.Errorf("not ready after %v: %w", timeout, err))
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+// Wait waits for the program to exit by itself. Any status but 0 is an [exec.ExitError].
+func (p *Process) Wait(timeout time.Duration) error {
+	select {
+	case <-p.exited:
+		return p.explain(p.err)
+	case <-time.After(timeout):
+		p.Kill()
+		return p.explain(fmt.Errorf("still running after %v", timeout))
+	}
+}
+
+// Terminate sends SIGTERM, and waits for a clean exit.
+func (p *Process) Terminate() error {
+	if err := p.command.Process.Signal(syscall.SIGTERM); err != nil {
+		return p.explain(err)
+	}
+	return p.Wait(2 * time.Minute)
+}
+
+// Kill sends SIGKILL unless the program has exited, and waits until it has.
+func (p *Process) Kill() {
+	_ = p.command.Process.Kill()
+	<-p.exited
+}
+
+// Output returns the log file's text, earlier runs included.
+func (p *Process) Output() string {
+	output, err := os.ReadFile(p.log)
+	if err != nil {
+		return err.Error()
+	}
+	return string(output)
+}
+
+func (p *Process) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	output := p.Output()
+	return fmt.Errorf("%s: %w; its output ends:\n%s", filepath.Base(p.command.Path), err, output[max(0, len(output)-2000):])
+}

@@ -220,6 +220,7 @@ func TestBadInputNamesLineAndCause(t *testing.T) {
 		{"\nNAMESPACE   NAME   READY\nshop a 1/1\n", "line 2: this is kubectl's table output", 0},
 		{"Name:         a\nNamespace:    shop\n", "kubectl describe", 0},
 		{"error: You must be logged in to the server\n", "a message from kubectl", 0},
+		{strings.ReplaceAll(yamlPod("", "a"), "\n", "\r"), "a carriage return alone", 0},
 		{"a   1/1   Running\n", "neither JSON nor YAML", 0},
 		{`{"kind":"Table","apiVersion":"meta.k8s.io/v1","metadata":{},"rows":[]}`, "this is a Table", 0},
 		{`{"kind":"Status","apiVersion":"v1","metadata":{},"code":403,"message":"pods is forbidden"}`, `403 "pods is forbidden"`, 0},
@@ -327,6 +328,7 @@ func TestTimes(t *testing.T) {
 	const created, then = "2020-01-01T00:00:01Z", "2020-01-01T00:00:09Z"
 	for text, want := range map[string]string{
 		with("", ""): created,
+		with("", `,"eventTime":"2020-01-01 00:00:09+0000"`):                                                               then,
 		with(`,"managedFields":[{},{"time":"`+then+`"}]`, ""):                                                             then,
 		with("", `,"status":{"conditions":[{"lastProbeTime":null,"lastTransitionTime":"2020-01-01T02:00:09+02:00"}]}`):    then,
 		with("", `,"status":{"initContainerStatuses":[{"lastState":{"terminated":{"finishedAt":"`+then+`"}}}]}`):          then,
@@ -346,7 +348,7 @@ func TestTimes(t *testing.T) {
 			t.Errorf("%s: got %s, stated %t, inferred %t; want %s", text, at, last.Stated, last.Event.Inferred, want)
 		}
 	}
-	for _, stated := range []string{"2020-01-01T05:30:09.5+05:30", "2019-12-31 23:00:09.500-01:00", "2020-01-01t00:00:09.5z"} {
+	for _, stated := range []string{"2020-01-01T05:30:09.5+05:30", "2019-12-31 23:00:09.500-01:00", "2020-01-01t00:00:09.5z", "2020-01-01T01:00:09.5+0100"} {
 		got := read(`{"time":"` + stated + `","type":"ADDED","object":` + with("", "") + "}")
 		if got.err != nil || got.records[0].Event.Time.Format(time.RFC3339Nano) != "2020-01-01T00:00:09.5Z" || got.records[0].Event.Inferred {
 			t.Errorf("%s: got %+v", stated, got)

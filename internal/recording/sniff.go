@@ -47,6 +47,8 @@ func (l *lines) sniff() (syntax, error) {
 		err = errors.New("this is the output of kubectl describe, which holds no objects: " + saveAdvice)
 	case messageStart.Match(first):
 		err = fmt.Errorf("this is a message from kubectl, not its output: %.200q", first)
+	case bytes.ContainsRune(first, '\r'):
+		err = errors.New("its lines end in a carriage return alone: save it with LF or CRLF line ends")
 	case yamlStart.Match(first):
 		return yamlSyntax, nil
 	case l.text.cut && len(first) < len("apiVersion:"):

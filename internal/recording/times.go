@@ -23,13 +23,22 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
+// parseTime reads RFC 3339, with the lower case and the space for a T that it
+// allows, and with an offset such as +0100, which date's %z prints.
+func parseTime(text string) (time.Time, error) {
+	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
+	if at, err := time.Parse(time.RFC3339, text); err == nil {
+		return at, nil
+	}
+	return time.Parse("2006-01-02T15:04:05Z0700", text)
+}
+
 // statedTime reads a line's time, which is zero if the line has none.
 func statedTime(value []byte) (time.Time, error) {
 	if value == nil || string(value) == "null" {
 		return time.Time{}, nil
 	}
-	// RFC 3339 also allows lower case, and a space for the T as date --rfc-3339 prints.
-	at, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(unquote(value)), " ", "T", 1))
+	at, err := parseTime(unquote(value))
 	if err != nil {
 		return at, fmt.Errorf("the time %.60s is not RFC 3339 with a zone, such as \"2026-12-25T15:28:40.5Z\"", value)
 	}
@@ -69,7 +78,7 @@ func latestTimestamp(object []byte, now time.Time) time.Time {
 
 func (f fields) latest(value gjson.Result, now time.Time) (latest time.Time) {
 	if f == nil {
-		if at, err := time.Parse(time.RFC3339, value.Str); err == nil && plausible(at) && !at.After(now) {
+		if at, err := parseTime(value.Str); err == nil && plausible(at) && !at.After(now) {
 			return at.UTC()
 		}
 		return latest

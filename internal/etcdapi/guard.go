@@ -1,0 +1,72 @@
+package etcdapi
+
+import (
+	"context"
+	"errors"
+	"path"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/podtape/podtape/store"
+)
+
+// served lists the methods that are answered. Every other is refused.
+var served = map[string]bool{
+	pb.KV_Range_FullMethodName:             true,
+	pb.KV_RangeStream_FullMethodName:       true,
+	pb.KV_Txn_FullMethodName:               true,
+	pb.Watch_Watch_FullMethodName:          true,
+	pb.Lease_LeaseKeepAlive_FullMethodName: true,
+	pb.Cluster_MemberList_FullMethodName:   true,
+	pb.Maintenance_Status_FullMethodName:   true,
+	pb.Maintenance_Alarm_FullMethodName:    true,
+}
+
+// readOnly refuses an operation, with a code that clientv3 does not retry.
+func readOnly(operation string) error {
+	return status.Errorf(codes.FailedPrecondition, "podtape is read-only: its etcd API does not serve %s", operation)
+}
+
+func refuseStream(_ any, stream grpc.ServerStream) error {
+	method, _ := grpc.MethodFromServerStream(stream)
+	return readOnly(path.Base(method))
+}
+
+func (s *server) guardCall(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	if !served[info.FullMethod] {
+		return nil, readOnly(path.Base(info.FullMethod))
+	}
+	response, err := handle(ctx, request)
+	return response, s.statusOf(info.FullMethod, err)
+}
+
+func (s *server) guardStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+	if !served[info.FullMethod] {
+		return refuseStream(service, stream)
+	}
+	return s.statusOf(info.FullMethod, handle(service, stream))
+}
+
+// statusOf gives a handler's error its gRPC code. A watch in clientv3 retries
+// Unavailable and Internal without end, so a failed read must be neither.
+func (s *server) statusOf(method string, err error) error {
+	if _, coded := status.FromError(err); coded {
+		return err
+	}
+	switch {
+	case errors.Is(err, store.ErrClosed):
+		return rpctypes.ErrGRPCStopped
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return status.FromContextError(err).Err()
+	}
+	s.options.Logger.Error("an etcd API call could not read the store", "method", path.Base(method), "error", err)
+	code := codes.Unknown
+	if errors.Is(err, store.ErrDamaged) {
+		code = codes.DataLoss
+	}
+	return status.Errorf(code, "podtape could not read its store: %v", err)
+}

@@ -1,0 +1,104 @@
+package etcdapi
+
+import (
+	"strings"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/store"
+)
+
+const (
+	objectPrefix = "/registry/"
+	gapPrefix    = "/podtape/gaps/"
+)
+
+// appendKey appends the etcd key of a stored key.
+func appendKey(dst []byte, key events.Key) []byte {
+	if key.Resource == events.GapResource {
+		return append(append(dst, gapPrefix...), key.Name...)
+	}
+	dst = append(append(append(dst, objectPrefix...), key.Resource...), '/')
+	if key.Namespace != "" {
+		dst = append(append(dst, key.Namespace...), '/')
+	}
+	return append(dst, key.Name...)
+}
+
+func keyOf(key events.Key) []byte {
+	size := len(gapPrefix) + len(key.Resource) + len(key.Namespace) + len(key.Name)
+	return appendKey(make([]byte, 0, size), key)
+}
+
+func keyValueOf(object store.Object) *mvccpb.KeyValue {
+	return &mvccpb.KeyValue{
+		Key: keyOf(object.Key), Value: object.JSON,
+		CreateRevision: object.CreateRevision, ModRevision: object.Revision, Version: object.Version,
+	}
+}
+
+// sizeOf is no less than what an entry, which may be nil, adds to a message.
+func sizeOf(kv *mvccpb.KeyValue) int {
+	const numbersAndFraming = 64
+	return len(kv.GetKey()) + len(kv.GetValue()) + numbersAndFraming
+}
+
+// span is the etcd keys from start up to, and not including, end. An empty end is no bound.
+type span struct{ start, end string }
+
+// spanOf reads a request's key and range_end.
+func spanOf(key, end []byte) span {
+	switch string(end) {
+	case "":
+		return span{string(key), string(key) + "\x00"}
+	case "\x00":
+		return span{start: string(key)}
+	}
+	return span{string(key), string(end)}
+}
+
+func (s span) empty() bool { return s.end != "" && s.end <= s.start }
+
+// contains runs for each watcher and each change, so it keeps off the heap.
+func (s span) contains(key events.Key) bool {
+	var buffer [256]byte
+	name := appendKey(buffer[:0], key)
+	return string(name) >= s.start && (s.end == "" || string(name) < s.end)
+}
+
+// region is a run of stored keys that become etcd keys by an exchange of
+// prefixes, and so keep their order.
+type region struct {
+	store.Range
+	storedPrefix, servedPrefix string
+}
+
+var storedGaps = store.Within(events.GapResource, "")
+
+// regions are in the order of their etcd keys. Gaps come first there, but lie
+// among the objects in the store.
+var regions = []region{
+	{storedGaps, storedGaps.Start, gapPrefix},
+	{store.Range{End: storedGaps.Start}, "", objectPrefix},
+	{store.Range{Start: storedGaps.End}, "", objectPrefix},
+}
+
+// clip returns the part of the region that lies within a span, if there is one.
+func (r region) clip(s span) (store.Range, bool) {
+	clipped := r.Range
+	if rest, within := strings.CutPrefix(s.start, r.servedPrefix); within {
+		clipped.Start = max(clipped.Start, r.storedPrefix+rest)
+	} else if s.start > r.servedPrefix {
+		return clipped, false
+	}
+	if s.end != "" && s.end <= r.servedPrefix {
+		return clipped, false
+	}
+	if rest, within := strings.CutPrefix(s.end, r.servedPrefix); within {
+		if end := r.storedPrefix + rest; clipped.End == "" || end < clipped.End {
+			clipped.End = end
+		}
+	}
+	return clipped, clipped.End == "" || clipped.Start < clipped.End
+}

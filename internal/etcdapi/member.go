@@ -1,0 +1,57 @@
+package etcdapi
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/version"
+	"google.golang.org/grpc/metadata"
+)
+
+// Status reports the version of etcd whose API is served: clients choose features by it.
+func (s *server) Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error) {
+	revision := s.history.Info().Revision
+	size := max(s.options.DiskBytes(), 1) // etcdctl divides by it.
+	return &pb.StatusResponse{
+		Header: s.header(revision), Version: version.Version, DbSize: size, DbSizeInUse: size,
+		Leader: s.id, RaftTerm: 1, RaftIndex: uint64(revision), RaftAppliedIndex: uint64(revision),
+		DowngradeInfo: &pb.DowngradeInfo{},
+	}, nil
+}
+
+// Alarm lists no alarms.
+func (s *server) Alarm(_ context.Context, request *pb.AlarmRequest) (*pb.AlarmResponse, error) {
+	if request.Action != pb.AlarmRequest_GET {
+		return nil, readOnly("changes to alarms")
+	}
+	return &pb.AlarmResponse{Header: s.header(s.history.Info().Revision)}, nil
+}
+
+// MemberList gives the address that the client dialled. A client may adopt it as its
+// endpoint, and the listener's own would be wrong behind a forwarded port.
+func (s *server) MemberList(ctx context.Context, _ *pb.MemberListRequest) (*pb.MemberListResponse, error) {
+	member := &pb.Member{ID: s.id, Name: "podtape"}
+	for _, address := range metadata.ValueFromIncomingContext(ctx, ":authority") {
+		member.ClientURLs = append(member.ClientURLs, "http://"+address)
+	}
+	return &pb.MemberListResponse{Header: s.header(s.history.Info().Revision), Members: []*pb.Member{member}}, nil
+}
+
+// LeaseKeepAlive says of every lease that it does not exist. clientv3 would
+// answer a refusal by opening the stream again, for as long as it runs.
+func (s *server) LeaseKeepAlive(stream pb.Lease_LeaseKeepAliveServer) error {
+	for {
+		request, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			err = stream.Send(&pb.LeaseKeepAliveResponse{Header: s.header(s.history.Info().Revision), ID: request.ID})
+		}
+		if err != nil {
+			return err
+		}
+	}
+}

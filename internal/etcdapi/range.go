@@ -1,0 +1,179 @@
+package etcdapi
+
+import (
+	"context"
+	"iter"
+
+	"github.com/dustin/go-humanize"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/podtape/podtape/store"
+)
+
+// reading is one call's view of the store, fixed at the revision then newest.
+type reading struct {
+	*server
+	newest int64
+	// room is how many more bytes the call's answer may hold.
+	room int
+}
+
+func (s *server) read() *reading {
+	return &reading{server: s, newest: s.history.Info().Revision, room: s.options.answerBytes}
+}
+
+// Range answers in one message.
+func (s *server) Range(ctx context.Context, request *pb.RangeRequest) (*pb.RangeResponse, error) {
+	if err := checkRange(request); err != nil {
+		return nil, err
+	}
+	return s.read().whole(ctx, request)
+}
+
+// RangeStream answers in pieces, of which the last has the header and the count.
+func (s *server) RangeStream(request *pb.RangeRequest, stream pb.KV_RangeStreamServer) error {
+	if err := checkRange(request); err != nil {
+		return err
+	}
+	var piece []*mvccpb.KeyValue
+	size := 0
+	last, err := s.read().answer(stream.Context(), request, func(kv *mvccpb.KeyValue) (err error) {
+		if size+sizeOf(kv) > responseBytes && len(piece) > 0 {
+			err = stream.Send(&pb.RangeStreamResponse{RangeResponse: &pb.RangeResponse{Kvs: piece}})
+			piece, size = nil, 0
+		}
+		piece, size = append(piece, kv), size+sizeOf(kv)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	last.Kvs = piece
+	return stream.Send(&pb.RangeStreamResponse{RangeResponse: last})
+}
+
+func checkRange(request *pb.RangeRequest) error {
+	if len(request.Key) == 0 {
+		return rpctypes.ErrGRPCEmptyKey
+	}
+	if _, known := pb.RangeRequest_SortOrder_name[int32(request.SortOrder)]; !known || orderings[request.SortTarget] == nil {
+		return rpctypes.ErrGRPCInvalidSortOption
+	}
+	return nil
+}
+
+func (r *reading) whole(ctx context.Context, request *pb.RangeRequest) (*pb.RangeResponse, error) {
+	var kvs []*mvccpb.KeyValue
+	response, err := r.answer(ctx, request, func(kv *mvccpb.KeyValue) error {
+		if r.room -= sizeOf(kv); r.room < 0 {
+			return r.tooLarge()
+		}
+		kvs = append(kvs, kv)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	response.Kvs = kvs
+	return response, nil
+}
+
+func (r *reading) tooLarge() error {
+	return status.Errorf(codes.ResourceExhausted,
+		"the answer is larger than podtape's limit of %s: narrow the range, set a limit, or stream it in key order (etcdctl get --stream)",
+		humanize.IBytes(uint64(r.options.answerBytes)))
+}
+
+// answer passes the keys and values that a request selects to emit, in the order
+// asked for, and returns the rest of the response. In key order it holds none of them.
+func (r *reading) answer(ctx context.Context, request *pb.RangeRequest, emit func(*mvccpb.KeyValue) error) (*pb.RangeResponse, error) {
+	response := &pb.RangeResponse{Header: r.header(r.newest)}
+	ranked, selected := rankingFor(request), int64(0)
+	for object, err := range r.list(ctx, spanOf(request.Key, request.RangeEnd), request.Revision) {
+		if err != nil {
+			return nil, err
+		}
+		// As in etcd, the count heeds neither the limit nor the filters.
+		response.Count++
+		if request.CountOnly || !passesFilters(request, object) {
+			continue
+		}
+		selected++
+		response.More = request.Limit > 0 && selected > request.Limit
+		if request.KeysOnly && request.SortTarget != pb.RangeRequest_VALUE {
+			object.JSON = nil
+		}
+		if ranked != nil {
+			if ranked.add(keyValueOf(object)); ranked.size > r.room {
+				return nil, r.tooLarge()
+			}
+		} else if !response.More {
+			if err := emit(keyValueOf(object)); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if ranked == nil {
+		return response, nil
+	}
+	for _, kv := range ranked.sorted() {
+		if request.KeysOnly {
+			kv.Value = nil
+		}
+		if err := emit(kv); err != nil {
+			return nil, err
+		}
+	}
+	return response, nil
+}
+
+// list yields what was alive in a span at a revision, in the order of the etcd keys.
+// As in etcd, and unlike in the store, a revision of 0 or less is the newest.
+func (r *reading) list(ctx context.Context, keys span, revision int64) iter.Seq2[store.Object, error] {
+	if revision <= 0 {
+		revision = r.newest
+	}
+	return func(yield func(store.Object, error) bool) {
+		if err := r.checkRevision(revision); err != nil {
+			yield(store.Object{}, err)
+			return
+		}
+		for _, region := range regions {
+			stored, overlaps := region.clip(keys)
+			if !overlaps {
+				continue
+			}
+			for object, err := range r.history.List(ctx, stored, revision) {
+				if err != nil && r.compacted(revision) {
+					err = rpctypes.ErrGRPCCompacted
+				}
+				if !yield(object, err) || err != nil {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (r *reading) checkRevision(revision int64) error {
+	switch {
+	case revision > r.newest:
+		return rpctypes.ErrGRPCFutureRev
+	// The empty state stays true, even if the first event has come since this call began.
+	case revision > 0 && r.compacted(revision):
+		return rpctypes.ErrGRPCCompacted
+	}
+	return nil
+}
+
+func (s *server) compacted(revision int64) bool { return revision < s.history.Info().FirstRevision }
+
+func passesFilters(request *pb.RangeRequest, object store.Object) bool {
+	within := func(revision, least, most int64) bool { return revision >= least && (most == 0 || revision <= most) }
+	return within(object.Revision, request.MinModRevision, request.MaxModRevision) &&
+		within(object.CreateRevision, request.MinCreateRevision, request.MaxCreateRevision)
+}

@@ -1,0 +1,144 @@
+// Package etcdapi serves a store as a read-only etcd v3 cluster of one member,
+// as docs/etcd.md describes.
+package etcdapi
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"hash/fnv"
+	"iter"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/store"
+)
+
+// responseBytes bounds each message of a stream, unless it holds a single object.
+// It is below the size at which etcd begins to split a watch response into fragments.
+const responseBytes = 1 << 20
+
+// Options adjusts Serve. The zero value is ready to use.
+type Options struct {
+	// Logger receives failures to read the store. The default is slog.Default.
+	Logger *slog.Logger
+	// DiskBytes gives the database size that Status reports.
+	DiskBytes func() int64
+
+	// progressEvery is the time between a watcher's progress notifications.
+	progressEvery time.Duration
+	// answerBytes bounds an answer that has to be held whole.
+	answerBytes int
+}
+
+func (o Options) withDefaults() Options {
+	o.Logger = cmp.Or(o.Logger, slog.Default())
+	if o.DiskBytes == nil {
+		o.DiskBytes = func() int64 { return 0 }
+	}
+	o.progressEvery = cmp.Or(o.progressEvery, 3*time.Second)
+	o.answerBytes = cmp.Or(o.answerBytes, 256<<20)
+	return o
+}
+
+// history is the part of a store that is served. Revisions below Info's
+// FirstRevision count as compacted, and reading one may fail with any error.
+type history interface {
+	Info() store.Info
+	Get(key events.Key, revision int64) (store.Object, error)
+	List(ctx context.Context, keys store.Range, revision int64) iter.Seq2[store.Object, error]
+	Watch(ctx context.Context, options store.WatchOptions) iter.Seq2[store.Update, error]
+}
+
+type server struct {
+	// Calls that would reach these are refused first: see served.
+	pb.UnimplementedKVServer
+	pb.UnimplementedWatchServer
+	pb.UnimplementedLeaseServer
+	pb.UnimplementedClusterServer
+	pb.UnimplementedMaintenanceServer
+
+	history history
+	options Options
+	// id names both cluster and member. It changes when revisions stop being comparable.
+	id uint64
+	// receivers outlive their handlers, since only a handler's return interrupts Recv.
+	receivers sync.WaitGroup
+}
+
+// Serve answers on the listener, which it closes, until ctx ends. It then cuts
+// every connection, and returns nil once nothing uses the store.
+func Serve(ctx context.Context, listener net.Listener, s *store.Store, options Options) error {
+	return serve(ctx, listener, s, options)
+}
+
+func serve(ctx context.Context, listener net.Listener, h history, options Options) error {
+	info, hash := h.Info(), fnv.New64a()
+	fmt.Fprintln(hash, info.ID, info.Epoch)
+	s := &server{history: h, options: options.withDefaults(), id: hash.Sum64()}
+
+	rpc := grpc.NewServer(
+		grpc.UnaryInterceptor(s.guardCall),
+		grpc.StreamInterceptor(s.guardStream),
+		grpc.UnknownServiceHandler(refuseStream),
+		// By default gRPC hangs up on a client that pings more often than every five minutes.
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Nanosecond, PermitWithoutStream: true}),
+		grpc.WaitForHandlers(true),
+	)
+	pb.RegisterKVServer(rpc, s)
+	pb.RegisterWatchServer(rpc, s)
+	pb.RegisterLeaseServer(rpc, s)
+	pb.RegisterClusterServer(rpc, s)
+	pb.RegisterMaintenanceServer(rpc, s)
+
+	serving, stop := context.WithCancel(ctx)
+	var stopper sync.WaitGroup
+	stopper.Go(func() {
+		<-serving.Done()
+		rpc.Stop()
+	})
+	err := rpc.Serve(boundListener{listener, serving})
+	stop()
+	stopper.Wait()
+	s.receivers.Wait()
+	if ctx.Err() == nil {
+		return fmt.Errorf("serve the etcd API: %w", err)
+	}
+	return nil
+}
+
+func (s *server) header(revision int64) *pb.ResponseHeader {
+	return &pb.ResponseHeader{ClusterId: s.id, MemberId: s.id, Revision: revision, RaftTerm: 1}
+}
+
+// boundListener closes its connections when ctx ends. Without that, gRPC's Stop
+// waits two minutes for a client that has connected and said nothing.
+type boundListener struct {
+	net.Listener
+	ctx context.Context
+}
+
+func (l boundListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return boundConn{conn, context.AfterFunc(l.ctx, func() { _ = conn.Close() })}, nil
+}
+
+type boundConn struct {
+	net.Conn
+	release func() bool
+}
+
+func (c boundConn) Close() error {
+	c.release()
+	return c.Conn.Close()
+}

@@ -1,0 +1,214 @@
+package etcdapi
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/store"
+)
+
+const (
+	// noWatchID marks a creation that was refused.
+	noWatchID = -1
+	// queuedRequests lets a client go on asking while it is slow to read.
+	queuedRequests = 128
+)
+
+// watchStream serves the watchers of one gRPC stream from one goroutine. They
+// take turns, each a page of the store long, so the stream holds a single page
+// however many watchers lag, and a client that stops reading merely stops the turns.
+type watchStream struct {
+	*server
+	rpc pb.Watch_WatchServer
+
+	// requests carries creations and cancellations.
+	requests chan *pb.WatchRequest
+	// progressAsked and wake each hold one signal, which stands for any number.
+	progressAsked, wake chan struct{}
+
+	watchers map[int64]*watcher
+	// turns may still hold watchers that have ended.
+	turns  []*watcher
+	nextID int64
+}
+
+// Watch serves a stream until the client or the server ends it.
+func (s *server) Watch(rpc pb.Watch_WatchServer) error {
+	stream := &watchStream{
+		server: s, rpc: rpc, watchers: map[int64]*watcher{},
+		requests:      make(chan *pb.WatchRequest, queuedRequests),
+		progressAsked: make(chan struct{}, 1), wake: make(chan struct{}, 1),
+	}
+	ctx, fail := context.WithCancelCause(rpc.Context())
+	s.receivers.Go(func() {
+		// A client that has finished asking may go on listening.
+		if err := stream.receive(ctx); !errors.Is(err, io.EOF) {
+			fail(err)
+		}
+	})
+	var follower sync.WaitGroup
+	newest := s.history.Info().Revision
+	follower.Go(func() { fail(stream.follow(ctx, newest)) })
+	fail(stream.run(ctx))
+	follower.Wait()
+	return context.Cause(ctx)
+}
+
+func signal(to chan<- struct{}) {
+	select {
+	case to <- struct{}{}:
+	default:
+	}
+}
+
+func (s *watchStream) receive(ctx context.Context) error {
+	for {
+		request, err := s.rpc.Recv()
+		if err != nil {
+			return err
+		}
+		if request.GetProgressRequest() != nil {
+			signal(s.progressAsked)
+		} else {
+			select {
+			case s.requests <- request:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		signal(s.wake)
+	}
+}
+
+// follow wakes the stream whenever the store grows past a revision.
+func (s *watchStream) follow(ctx context.Context, revision int64) (err error) {
+	for _, err = range s.history.Watch(ctx, store.WatchOptions{From: revision + 1, Match: func(events.Key) bool { return false }}) {
+		signal(s.wake)
+	}
+	return err
+}
+
+func (s *watchStream) run(ctx context.Context) error {
+	ticker := time.NewTicker(s.options.progressEvery)
+	defer ticker.Stop()
+	for {
+		if err := s.round(ctx); err != nil {
+			return err
+		}
+		select {
+		case <-s.wake:
+		case <-ticker.C:
+			for _, w := range s.turns {
+				w.progressDue = w.progressDue || w.ProgressNotify
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// round gives each watcher a turn, and calls for another round if one still lags.
+// Creations and cancellations wait for a turn, not for the round.
+func (s *watchStream) round(ctx context.Context) error {
+	asked := false
+	select {
+	case <-s.progressAsked:
+		asked = true
+	default:
+	}
+	// A request for progress covers the watchers that were asked for before it, and the
+	// revisions that were stored before it. So both are looked at after it.
+	if err := s.takeRequests(); err != nil {
+		return err
+	}
+	held := s.history.Info()
+	s.turns = slices.DeleteFunc(s.turns, func(w *watcher) bool { return s.watchers[w.WatchId] != w })
+	for _, w := range s.turns {
+		if s.watchers[w.WatchId] != w {
+			continue
+		}
+		w.progressDue = w.progressDue || asked
+		if err := s.turn(ctx, w, held); err != nil {
+			return err
+		}
+		if w.next <= held.Revision {
+			signal(s.wake)
+		}
+		if err := s.takeRequests(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *watchStream) takeRequests() (err error) {
+	for n := len(s.requests); n > 0 && err == nil; n-- {
+		switch request := (<-s.requests).RequestUnion.(type) {
+		case *pb.WatchRequest_CreateRequest:
+			err = s.create(request.CreateRequest)
+		case *pb.WatchRequest_CancelRequest:
+			if w := s.watchers[request.CancelRequest.WatchId]; w != nil {
+				err = s.end(w, 0)
+			}
+		}
+	}
+	return err
+}
+
+func (s *watchStream) create(request *pb.WatchCreateRequest) error {
+	if len(request.Key) == 0 {
+		request.Key = []byte{0}
+	}
+	newest := s.history.Info().Revision
+	w := &watcher{WatchCreateRequest: request, keys: spanOf(request.Key, request.RangeEnd), next: request.StartRevision}
+	if reason := s.objection(w); reason != "" {
+		return s.rpc.Send(&pb.WatchResponse{Header: s.header(newest), WatchId: noWatchID, Created: true, Canceled: true, CancelReason: reason})
+	}
+	if w.WatchId == 0 {
+		for s.watchers[s.nextID] != nil {
+			s.nextID++
+		}
+		w.WatchId = s.nextID
+		s.nextID++
+	}
+	if w.next == 0 {
+		w.next = newest + 1
+		// clientv3 resumes such a watch from the revision in this response, and 0 would mean
+		// "now" again, skipping all that came between. Progress at 0 moves it to 1.
+		w.progressDue = newest == 0
+	}
+	s.watchers[w.WatchId], s.turns = w, append(s.turns, w)
+	signal(s.wake)
+	return s.rpc.Send(&pb.WatchResponse{Header: s.header(newest), WatchId: w.WatchId, Created: true})
+}
+
+// objection says why a watcher cannot be created, in etcd's words where it has them.
+func (s *watchStream) objection(w *watcher) string {
+	switch {
+	case w.StartRevision < 0:
+		return rpctypes.ErrCompacted.Error()
+	case w.keys.empty():
+		return "mvcc: watcher range is empty"
+	case w.WatchId == noWatchID:
+		return "the watch ID -1 is reserved"
+	case w.WatchId != 0 && s.watchers[w.WatchId] != nil:
+		return "mvcc: duplicate watch ID provided on the WatchStream"
+	}
+	return ""
+}
+
+// end cancels a watcher. If its place has expired, compacted is the first revision still held.
+func (s *watchStream) end(w *watcher, compacted int64) error {
+	delete(s.watchers, w.WatchId)
+	// The header of a compacted watch's last response must not pass for progress.
+	reached := min(w.next-1, s.history.Info().Revision)
+	return s.rpc.Send(&pb.WatchResponse{Header: s.header(reached), WatchId: w.WatchId, Canceled: true, CompactRevision: compacted})
+}

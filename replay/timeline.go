@@ -23,8 +23,10 @@ func (s *search) timeline(j *join) Pod {
 		pod.Events = j.events(s.From)
 	}
 	if request := j.pod.Request(); request.Revision != 0 {
-		pod.DeletionRequestedAt = request.Time()
 		pod.DeletionReason, pod.DeletionMessage = j.whyDeleted()
+		if request.Shown() {
+			pod.DeletionRequestedAt = request.Time()
+		}
 	}
 
 	lanes := lanes{pod: &pod}

@@ -7,7 +7,6 @@ package scan
 
 import (
 	"strconv"
-	"strings"
 	"time"
 	"unsafe"
 
@@ -63,14 +62,14 @@ func (c *Cursor) IsObject() bool { return c.peek() == '{' }
 
 // Text returns a string.
 func (c *Cursor) Text() string {
-	raw := c.Raw()
-	switch {
-	case len(raw) < 2 || raw[0] != '"':
-		return ""
-	case strings.IndexByte(raw, '\\') >= 0:
-		return gjson.Parse(raw).Str
+	if c.peek() == '"' {
+		start := c.at + 1
+		if end := nextQuoteOrEscape(c.text, start); end < len(c.text) && c.text[end] == '"' {
+			c.at = end + 1
+			return c.text[start:end]
+		}
 	}
-	return raw[1 : len(raw)-1]
+	return gjson.Parse(c.Raw()).Str
 }
 
 // True reports whether the value is true.
@@ -151,37 +150,3 @@ func (c *Cursor) another() bool {
 	return false
 }
 
-func afterString(text string, at int) int {
-	for at < len(text) {
-		quote := strings.IndexByte(text[at:], '"')
-		if quote < 0 {
-			break
-		}
-		at += quote + 1
-		// An odd run of backslashes escapes the quote. The opening quote ends any run.
-		run := at - 1
-		for text[run-1] == '\\' {
-			run--
-		}
-		if (at-1-run)%2 == 0 {
-			return at
-		}
-	}
-	return len(text)
-}
-
-func afterNested(text string, at int) int {
-	for depth := 1; depth > 0 && at < len(text); {
-		next := text[at]
-		at++
-		switch next {
-		case '"':
-			at = afterString(text, at)
-		case '{', '[':
-			depth++
-		case '}', ']':
-			depth--
-		}
-	}
-	return at
-}

@@ -42,6 +42,9 @@ type Request struct {
 	stated time.Time
 }
 
+// Shown reports whether the pod had a deletionTimestamp. If not, Stamp is the deletion's own.
+func (v *Request) Shown() bool { return !v.stated.IsZero() }
+
 func (v *Request) code(c *codec.Codec) {
 	c.Flags(&v.Active)
 	c.Second(&v.stated)

@@ -1,0 +1,184 @@
+package replay
+
+import (
+	"fmt"
+	"testing"
+	"time"
+)
+
+func TestOwnersAreJoinedAsOfARevision(t *testing.T) {
+	f := newFixture(t)
+	rollout, tenant := newObject("x.io/v1", "Rollout", "web"), newObject("x.io/v1", "Tenant", "acme").with("metadata.namespace", nil)
+	set := newApp("ReplicaSet", "web-1")
+	podOnly := f.put(newPod("a").ownedBy(set))
+	f.put(set.ownedBy(rollout))
+	f.put(rollout.ownedBy(tenant))
+	f.put(tenant.ownedBy(newObject("x.io/v1", "Fleet", "all")))
+	// The same name, with another UID and another owner.
+	again := set.with("metadata.uid", "again")
+	f.put(again.ownedBy(newApp("Deployment", "other")))
+	f.put(newPod("b").ownedBy(again))
+	f.wait(time.Minute)
+	f.put(newPod("a"))
+
+	equal(t, "before the owners", f.pod(Query{Revision: podOnly}).Owners, []Owner{{"ReplicaSet", "web-1"}})
+	a := f.pod(Query{Name: "a"})
+	equal(t, "after", a.Owners, []Owner{{"ReplicaSet", "web-1"}, {"Rollout", "web"}, {"Tenant", "acme"}, {"Fleet", "all"}})
+	equal(t, "orphaned", a.Orphaned, true)
+	for owner, want := range map[Owner][]string{
+		{"Fleet", "all"}: {"a"}, {"Deployment", "other"}: {"b"}, {"", "web-1"}: {"a", "b"}, {"Rollout", ""}: {"a"}, {"Deployment", "web"}: nil,
+	} {
+		for _, query := range []Query{{Owner: owner}, {Owner: owner, Namespace: "shop"}, {Owner: owner, From: f.now}} {
+			equal(t, fmt.Sprint(query), each(f.pods(query), nameOf), want)
+		}
+	}
+}
+
+func TestOwnersInACircleEnd(t *testing.T) {
+	f := newFixture(t)
+	a, b := newApp("Deployment", "a"), newApp("Deployment", "b")
+	f.put(a.ownedBy(b))
+	f.put(b.ownedBy(a))
+	f.put(newPod("p").ownedBy(a))
+	equal(t, "owners", f.pod(Query{Owner: Owner{"Deployment", "b"}}).Owners, []Owner{{"Deployment", "a"}, {"Deployment", "b"}})
+}
+
+func TestEventsFindTheirPod(t *testing.T) {
+	f := newFixture(t)
+	set := newApp("StatefulSet", "db")
+	first := newPod("db-0").ownedBy(set).with("metadata.creationTimestamp", noon.Add(-time.Hour))
+	second := first.with("metadata.uid", "second", "metadata.creationTimestamp", noon.Add(time.Minute),
+		"metadata.annotations", object{"kubernetes.io/config.mirror": "static"})
+	nameOnly := first.with("metadata.uid", nil)
+
+	f.put(newEvent("1", first, "ListedFirst", "", noon.Add(-10*time.Minute)))
+	f.put(newEvent("2", set, "BeforeItsLife", "", noon.Add(-2*time.Hour)))
+	f.put(first)
+	f.wait(10 * time.Second)
+	repeated := newEvent("3", first, "BackOff", "again", f.now)
+	f.put(repeated)
+	f.wait(10 * time.Second)
+	repeated = repeated.with("count", 7, "lastTimestamp", f.now)
+	f.put(repeated)
+	f.put(newObject("events.k8s.io/v1", "Event", "3").with("reason", "BackOff", "note", "again", "deprecatedCount", 7, "deprecatedLastTimestamp", f.now,
+		"regarding", object{"kind": "Pod", "namespace": "shop", "name": "db-0", "uid": first["metadata.uid"]}))
+	f.wait(40*time.Second + 100*time.Millisecond)
+	f.delete(repeated)
+	f.put(newEvent("4", nameOnly, "ByName", "", f.now))
+	f.delete(first)
+	f.wait(100 * time.Millisecond)
+	f.put(newEvent("5", set, "SuccessfulDelete", "delete Pod db-0 in StatefulSet db successful", f.now))
+	f.put(second)
+	f.put(newEvent("6", first, "AfterItsEnd", "", f.now))
+	f.put(newEvent("7", nameOnly, "ByNameAgain", "", f.now))
+	f.put(newEvent("8", first.with("metadata.uid", "static"), "Static", "", f.now))
+
+	describe := func(e Event) string { return fmt.Sprint(clock(e.Time), " ", e.Reason, " ", e.Count, " ", e.Inferred) }
+	pods := f.pods(Query{})
+	equal(t, "first", each(pods[0].Events, describe), []string{
+		"11:50:00 ListedFirst 1 true", "12:00:10 BackOff 1 false", "12:00:20 BackOff 7 false",
+		"12:01:00 ByName 1 false", "12:01:00 SuccessfulDelete 1 false", "12:01:00 AfterItsEnd 1 false",
+	})
+	equal(t, "second", each(pods[1].Events, describe), []string{
+		"12:01:00 SuccessfulDelete 1 false", "12:01:00 ByNameAgain 1 false", "12:01:00 Static 1 false",
+	})
+	equal(t, "skipped", f.pods(Query{SkipEvents: true})[0].Events, []Event{})
+}
+
+func TestStaleIsClippedToThePodsLife(t *testing.T) {
+	f := newFixture(t)
+	minute := func(o object) { f.put(o); f.wait(time.Minute) }
+	minute(newNode("n1", "Unknown", noon.Add(-time.Hour)))
+	listed := must(f.SilentNodes(t.Context(), 0))
+	minute(newPod("p"))
+	minute(newNode("n1", "False", f.now))
+	minute(newNode("n1", "Unknown", f.now))
+	f.delete(newNode("n1", "Unknown", f.now))
+	f.wait(time.Minute)
+	f.delete(newPod("p"))
+
+	equal(t, "already silent when listed", listed, []Silence{{Span{From: noon.Add(-time.Hour), Revision: 1, Inferred: true}, "n1", noon.Add(-61 * time.Minute)}})
+	equal(t, "stale", each(f.pod(Query{}).Stale, func(s Silence) string { return period(s.Span) }), []string{"12:01:00-12:02:00", "12:03:00-12:05:00"})
+	equal(t, "a deleted node", must(f.SilentNodes(t.Context(), 0)), []Silence{})
+}
+
+func TestDeletionReasons(t *testing.T) {
+	db, agent := newApp("StatefulSet", "db").with("spec.replicas", 3), newApp("DaemonSet", "agent")
+	job, set := newObject("batch/v1", "Job", "sync"), newApp("ReplicaSet", "web")
+	plain := newPod("db-2").with("metadata.labels", object{"controller-revision-hash": "old"})
+	disrupted := func(reason string) object {
+		return plain.with("status.conditions", []object{{"type": "DisruptionTarget", "status": "True", "reason": reason}})
+	}
+	failed := job.with("status.conditions", []object{{"type": "Failed", "status": "True"}})
+	rolling := db.with("status.updateRevision", "new")
+	for name, test := range map[string]struct {
+		pod, put, deleted object
+		want              DeletionReason
+	}{
+		"nothing shows":       {plain.ownedBy(db), db, nil, DeletionUnknown},
+		"ordinal cut off":     {plain.ownedBy(db), db.with("spec.replicas", 2), nil, DeletionScaledDown},
+		"ordinals shifted":    {plain.ownedBy(db), db.with("spec.replicas", 2, "spec.ordinals.start", 1), nil, DeletionUnknown},
+		"StatefulSet rolls":   {plain.ownedBy(db), rolling, nil, DeletionRolledOut},
+		"below the partition": {plain.ownedBy(db), rolling.with("spec.updateStrategy.rollingUpdate.partition", 3), nil, DeletionUnknown},
+		"rolled by hand":      {plain.ownedBy(db), rolling.with("spec.updateStrategy.type", "OnDelete"), nil, DeletionUnknown},
+		"deleted mid-roll":    {plain.ownedBy(db), rolling, rolling, DeletionOwnerDeleted},
+		"DaemonSet rolls": {plain.ownedBy(agent).with("metadata.labels", object{"pod-template-generation": "1"}),
+			agent.with("metadata.annotations", object{"deprecated.daemonset.template.generation": "2"}), nil, DeletionRolledOut},
+		"ReplicaSet shrinks":      {plain.ownedBy(set), set.with("spec.replicas", 0, "status.replicas", 1), nil, DeletionScaledDown},
+		"foreground deletion":     {plain.ownedBy(set), set.with("metadata.deletionTimestamp", noon), nil, DeletionOwnerDeleted},
+		"Job suspended":           {plain.ownedBy(job), job.with("spec.suspend", true), nil, DeletionJobSuspended},
+		"failed Job's dead pod":   {plain.ownedBy(job).with("status.phase", "Failed"), failed, nil, DeletionUnknown},
+		"only an Event":           {plain.ownedBy(set), newEvent("e", set, "SuccessfulDelete", "Deleted pod: db-2", noon.Add(time.Minute)), nil, DeletionByController},
+		"a sibling's Event":       {plain.ownedBy(set), newEvent("e", set, "SuccessfulDelete", "Deleted pod: db-21", noon.Add(time.Minute)), nil, DeletionUnknown},
+		"preempted, by its Event": {plain, newEvent("e", plain, "Preempted", "", noon.Add(time.Minute)), nil, DeletionPreempted},
+		"namespace":               {plain, newObject("v1", "Namespace", "shop").with("metadata.deletionTimestamp", noon), nil, DeletionNamespaceDeleted},
+		"node deleted":            {plain, nil, newNode("n1", "True", noon), DeletionNodeGone},
+		"pod GC":                  {disrupted("DeletionByPodGC"), nil, nil, DeletionNodeGone},
+		"node pressure":           {disrupted("TerminationByKubelet"), nil, nil, DeletionTerminatedByKubelet},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t)
+			f.put(test.pod)
+			f.wait(time.Minute)
+			if test.put != nil {
+				f.put(test.put)
+			}
+			if test.deleted != nil {
+				f.delete(test.deleted)
+			}
+			end := f.delete(test.pod)
+			equal(t, "timeline", f.pod(Query{}).DeletionReason, test.want)
+			equal(t, "transition", f.transitions(end, end)[0].DeletionReason, test.want)
+		})
+	}
+}
+
+func TestADeletionThatChangesTheStateGivesBoth(t *testing.T) {
+	f := newFixture(t)
+	f.put(newPod("p"))
+	f.put(newPod("p").with("metadata.labels.a", "b"))
+	f.wait(time.Second)
+	f.delete(newPod("p").with("status.phase", "Failed"))
+
+	running := State{Span: Span{From: noon, Revision: 1}, Phase: "Running", Status: "Running", Ready: "0/0"}
+	failed := State{Span: Span{From: f.now, Revision: 3}, Phase: "Failed", Status: "Failed", Ready: "0/0"}
+	want := []Transition{
+		{Revision: 1, Time: noon, State: running},
+		{Revision: 3, Time: f.now, State: failed, Previous: &running},
+	}
+	running.To, failed.To = f.now, f.now
+	want = append(want, Transition{Revision: 3, Time: f.now, State: failed, Previous: &failed, Deleted: true, DeletionReason: DeletionUnknown})
+	for i := range want {
+		want[i].Namespace, want[i].Name, want[i].UID, want[i].Node = "shop", "p", "Pod-p", "n1"
+	}
+	equal(t, "transitions", f.transitions(1, 3), want)
+}
+
+func TestAReplacedPodsDeletionIsInferred(t *testing.T) {
+	f := newFixture(t)
+	f.put(newPod("p"))
+	f.put(newPod("p").with("metadata.uid", "next"))
+	equal(t, "inferred", each(f.pods(Query{}), func(pod Pod) bool { return pod.DeletionInferred }), []bool{true, false})
+	equal(t, "requested", f.pods(Query{})[0].DeletionRequestedAt, time.Time{})
+}

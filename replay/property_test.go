@@ -1,0 +1,176 @@
+package replay
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/podtape/podtape/events"
+)
+
+// cluster writes a random history in which a few names are used over and over.
+type cluster struct {
+	*rand.Rand
+	now   time.Time
+	alive map[string]object
+	made  int
+}
+
+func pick[T any](c *cluster, choices ...T) T { return choices[c.IntN(len(choices))] }
+
+// incarnation returns the live object of a name, and makes one if there is none.
+func (c *cluster) incarnation(o object) object {
+	id := fmt.Sprint(o["kind"], o["metadata.namespace"], o["metadata.name"])
+	if c.alive[id] == nil {
+		c.made++
+		c.alive[id] = o.with("metadata.uid", fmt.Sprint("uid-", c.made), "metadata.creationTimestamp", c.now.Truncate(time.Second), "id", id)
+	}
+	return c.alive[id]
+}
+
+func (c *cluster) next() events.Event {
+	c.now = c.now.Add(pick(c, 0, time.Millisecond, 300*time.Millisecond, time.Second, 7*time.Second, 3*time.Minute))
+	namespace := pick(c, "a", "a-b")
+	local := func(o object) object { return c.incarnation(o.with("metadata.namespace", namespace)) }
+	deployment := local(newApp("Deployment", pick(c, "web", "api")))
+	set := local(newApp("ReplicaSet", pick(c, "web-1", "web-2", "api-1")))
+	pod := local(newPod(pick(c, "p", "p", "p", "p-1", "q")).ownedBy(set).with("spec.nodeName", pick(c, "n1", "n2")))
+
+	var o object
+	lifetime := 6
+	switch c.IntN(10) {
+	case 0:
+		o = set.ownedBy(deployment).with("spec.replicas", c.IntN(2), "status.replicas", 1)
+	case 1:
+		o = c.incarnation(newNode(pick(c, "n1", "n2"), "", noon)).with("status.conditions",
+			newNode("", pick(c, "True", "Unknown"), c.now.Add(-pick(c, 0, time.Minute)))["status.conditions"])
+	case 2, 3:
+		about := pick(c, pod, pod.with("metadata.uid", nil), set, deployment)
+		return newEvent(fmt.Sprint(c.IntN(5)), about, pick(c, "BackOff", "Preempted"), "", c.now.Add(-pick(c, 0, 0, time.Minute))).event(c.now, "")
+	default:
+		if pod["metadata.name"] == "p" {
+			lifetime = 80
+		}
+		state := pick(c, object{"running": object{}}, object{"waiting": object{"reason": "CrashLoopBackOff", "message": pick(c, "10s", "20s")}})
+		o = pod.with("status.phase", pick(c, "Running", "Running", "Pending"), "metadata.labels.tier", pick(c, "x", "y"),
+			"status.containerStatuses", []object{{"name": "app", "state": state, "ready": c.IntN(2) == 0}})
+		if c.IntN(3) == 0 {
+			o = pod
+		}
+	}
+	if c.IntN(lifetime) > 0 {
+		return o.event(c.now, "")
+	}
+	delete(c.alive, o["id"].(string))
+	return o.event(c.now, events.Deleted)
+}
+
+// answers is all that can be asked at a revision.
+func (f *fixture) answers(revision int64) string {
+	return string(must(json.Marshal([]any{
+		f.pods(Query{Revision: revision}), f.transitions(max(revision-60, 1), revision), must(f.SilentNodes(f.Context(), revision)),
+	})))
+}
+
+func TestEveryWayOfBuildingAgrees(t *testing.T) {
+	for seed := range uint64(3) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			f, c := newFixture(t), &cluster{Rand: rand.New(rand.NewPCG(seed, 0)), now: noon, alive: map[string]object{}}
+			atTheTime := map[int64]string{}
+			for range 12 {
+				batch := make([]events.Event, pick(c, 1, 5, 30, 150))
+				for i := range batch {
+					batch[i] = c.next()
+				}
+				head := f.append(batch...)
+				if c.IntN(3) == 0 {
+					f.reopen()
+				}
+				atTheTime[head] = f.answers(head)
+			}
+			for _, way := range []string{"asked later", "rebuilt"} {
+				for revision, want := range atTheTime {
+					equal(t, fmt.Sprint(way, " at ", revision), f.answers(revision), want)
+				}
+				check(f.Rebuild(t.Context()))
+			}
+			for range 40 {
+				checkSelection(f, c)
+			}
+			checkTransitions(f)
+			checkSilentNodes(f)
+		})
+	}
+}
+
+// checkSelection holds a random query equal to a plain filter over the whole answer.
+func checkSelection(f *fixture, c *cluster) {
+	revision := 1 + c.Int64N(f.history.Revision())
+	moment := must(f.history.TimeOf(1 + c.Int64N(revision)))
+	query := Query{
+		Revision: revision, From: pick(c, time.Time{}, moment, moment.Add(time.Nanosecond), noon.AddDate(500, 0, 0)),
+		Namespace: pick(c, "", "", "a"), Name: pick(c, "", "", "", "p"), Node: pick(c, "", "", "n1"),
+		Owner:    pick(c, Owner{}, Owner{}, Owner{"Deployment", "web"}, Owner{"ReplicaSet", "api-1"}),
+		Selector: pick(c, nil, nil, func(labels map[string]string) bool { return labels["tier"] == "x" }),
+	}
+	over := func(span Span) bool { return !span.To.IsZero() && span.To.Before(query.From) }
+	want := []Pod{}
+	for _, pod := range f.pods(Query{Revision: revision}) {
+		if over(Span{To: pod.DeletedAt}) || cmp.Or(query.Namespace, pod.Namespace) != pod.Namespace ||
+			cmp.Or(query.Name, pod.Name) != pod.Name || cmp.Or(query.Node, pod.Node) != pod.Node ||
+			query.Owner != (Owner{}) && !slices.Contains(pod.Owners, query.Owner) || query.Selector != nil && !query.Selector(pod.Labels) {
+			continue
+		}
+		pod.Phases = slices.DeleteFunc(pod.Phases, func(p Phase) bool { return over(p.Span) })
+		pod.States = slices.DeleteFunc(pod.States, func(s State) bool { return over(s.Span) })
+		pod.Stale = slices.DeleteFunc(pod.Stale, func(s Silence) bool { return over(s.Span) })
+		pod.Events = slices.DeleteFunc(pod.Events, func(e Event) bool { return e.Time.Before(query.From) })
+		for i, container := range pod.Containers {
+			pod.Containers[i].States = slices.DeleteFunc(container.States, func(s ContainerState) bool { return over(s.Span) })
+		}
+		want = append(want, pod)
+	}
+	if got := f.pods(query); !reflect.DeepEqual(got, want) {
+		equal(f, fmt.Sprintf("%+v", query), got, want)
+	}
+}
+
+// checkTransitions holds that the states which transitions end are the timelines'.
+func checkTransitions(f *fixture) {
+	got, want := map[string][]State{}, map[string][]State{}
+	for _, transition := range f.transitions(1, f.history.Revision()) {
+		if transition.Previous != nil {
+			got[transition.UID] = append(got[transition.UID], *transition.Previous)
+		}
+	}
+	for _, pod := range f.pods(Query{}) {
+		for _, state := range pod.States {
+			if !state.To.IsZero() {
+				want[pod.UID] = append(want[pod.UID], state)
+			}
+		}
+	}
+	equal(f, "ended states", got, want)
+}
+
+func checkSilentNodes(f *fixture) {
+	silent := map[string]bool{}
+	for _, change := range f.changes(1, f.history.Revision()) {
+		if change.Key.Resource == "nodes" {
+			delete(silent, change.Key.Name)
+			if change.Type != events.Deleted && bytes.Contains(change.Object, []byte("Unknown")) {
+				silent[change.Key.Name] = true
+			}
+		}
+		got := each(must(f.SilentNodes(f.Context(), change.Revision)), func(s Silence) string { return s.Node })
+		equal(f, fmt.Sprint("silent at ", change.Revision), got, slices.Sorted(maps.Keys(silent)))
+	}
+}

@@ -149,4 +149,3 @@ func (c *Cursor) another() bool {
 	c.at = min(c.at+1, len(c.text))
 	return false
 }
-

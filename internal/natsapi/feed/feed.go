@@ -1,0 +1,55 @@
+// Package feed publishes a history to a JetStream stream, each message once and in order.
+//
+// Three rules make that hold across any failure:
+//
+//   - The messages of a revision are a pure function of the history, and each
+//     carries its place among them.
+//   - Every write is all or nothing, and names the sequence that it must follow.
+//   - After any error, the place to go on from is read from the stream.
+//
+// The server's duplicate window plays no part, so an outage may last any time.
+package feed
+
+import (
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/podtape/podtape/replay"
+	"github.com/podtape/podtape/store"
+)
+
+var (
+	// ErrForeign means that the stream was not made for this store.
+	ErrForeign = errors.New("belongs to another store")
+	// ErrDiverged means that the stream holds events of this store that the store itself has lost.
+	ErrDiverged = errors.New("holds history that this store does not")
+)
+
+// Options says what to publish.
+type Options struct {
+	Store     *store.Store
+	Timelines *replay.Timelines
+	// Cluster must be fit for a subject and a stream's name.
+	Cluster string
+	Logger  *slog.Logger
+
+	// Replicas, unless it is zero, and the bounds are imposed on the stream.
+	Replicas int
+	MaxAge   time.Duration
+	MaxBytes int64
+
+	ProgressEvery time.Duration
+	// Published is called after a write that shows publishing to work, with the revision reached.
+	Published func(revision int64)
+}
+
+// Feed is what lasts from one attempt at publishing to the next.
+type Feed struct {
+	Options
+	intruder sync.Once
+}
+
+// New returns a feed that has not touched NATS yet.
+func New(options Options) *Feed { return &Feed{Options: options} }

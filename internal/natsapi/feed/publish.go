@@ -1,0 +1,122 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/podtape/podtape/store"
+)
+
+// page is the messages of some whole revisions, or the error that ended the reading.
+type page struct {
+	messages []message
+	end      stamp
+	err      error
+}
+
+// A revision has few messages, so a page of this many changes is usually one batch.
+const pageChanges = 640
+
+// Publish goes on from the stream's tail until ctx ends or something fails. It never returns nil.
+func (s *Stream) Publish(ctx context.Context) error {
+	for {
+		err := s.resume(ctx)
+		if errors.Is(err, ErrDiverged) {
+			return err
+		}
+		resumed := s.sequence
+		if err == nil {
+			err = s.follow(ctx)
+		}
+		// Another's message in the stream is no outage, as long as ours get in too.
+		overtaken := refusedWith(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant)
+		if !overtaken || s.sequence == resumed {
+			return fmt.Errorf("publish to the stream %s: %w", s.name, err)
+		}
+		if err := s.claim(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Stream) follow(ctx context.Context) error {
+	// The next page is composed while one is sent, and progress goes on while
+	// composing waits for the timelines.
+	pages := make(chan page)
+	var reader sync.WaitGroup
+	defer reader.Wait()
+	reading, stop := context.WithCancel(ctx)
+	defer stop()
+	after, backlogEnd := s.tail.place, s.Store.Revision()
+	reader.Go(func() { s.read(reading, after, pages) })
+
+	due := time.NewTimer(0)
+	defer due.Stop()
+	// Progress waits for the end of the revision that a crash may have left half published.
+	var dueOnceWhole <-chan time.Time
+	for {
+		if s.tail.whole() {
+			dueOnceWhole = due.C
+		}
+		select {
+		case page := <-pages:
+			if page.err != nil {
+				return page.err
+			}
+			if err := s.send(ctx, page.messages); err != nil {
+				return err
+			}
+			if s.tail = page.end; len(page.messages) > 0 {
+				s.Published(s.tail.Revision)
+			}
+		case <-dueOnceWhole:
+			if err := s.save(ctx, nextProgress); err != nil {
+				return err
+			}
+			if err := s.write(ctx, []message{s.composer.progress(s.tail, s.sequence)}); err != nil {
+				return err
+			}
+			due.Reset(s.ProgressEvery)
+			// A server that takes progress may still refuse the message that waits.
+			if s.tail.Revision >= backlogEnd {
+				s.Published(s.tail.Revision)
+			}
+		case <-ctx.Done():
+			return errors.Join(ctx.Err(), s.save(context.WithoutCancel(ctx), nextNothing))
+		}
+	}
+}
+
+// read sends the pages that follow a place, until ctx ends or one holds an error.
+func (s *Stream) read(ctx context.Context, after place, pages chan<- page) {
+	offer := func(p page) bool {
+		if ctx.Err() != nil {
+			return false
+		}
+		select {
+		case pages <- p:
+			return p.err == nil
+		case <-ctx.Done():
+			return false
+		}
+	}
+	for update, err := range s.Store.Watch(ctx, store.WatchOptions{From: after.nextRevision()}) {
+		if err != nil {
+			offer(page{err: err})
+			return
+		}
+		for changes := range slices.Chunk(update.Changes, pageChanges) {
+			last := &changes[len(changes)-1]
+			messages, err := s.composer.compose(ctx, changes, after)
+			if !offer(page{messages, endOf(s.composer.epoch, last.Revision, last.Time), err}) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,161 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/podtape/podtape/store"
+)
+
+// resume sets s.sequence and s.tail from the stream as it was when it was claimed.
+// If it has grown since, the first write is refused.
+func (s *Stream) resume(ctx context.Context) error {
+	state := s.handle.CachedInfo().State
+	s.sequence = state.LastSeq
+	known, removed, err := s.findTail(ctx, max(state.FirstSeq, 1))
+	switch {
+	case err != nil:
+	case known == nil:
+		if s.sequence > 0 {
+			s.Logger.Warn("the NATS stream was emptied and its place is not known, so consumers may get messages again", "stream", s.name)
+		}
+		s.tail, err = s.beginning(ctx)
+	case known.Epoch < s.composer.epoch:
+		s.tail, err = s.afterRestore(*known)
+	default:
+		if err = s.verify(*known); err == nil {
+			s.tail, err = s.advance(ctx, *known, removed)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return s.save(ctx, nextHistory)
+}
+
+// findTail walks back from the stream's end to a message of ours, or else to the
+// checkpoint. It also counts our messages after that one which are no longer there.
+func (s *Stream) findTail(ctx context.Context, first uint64) (known *stamp, removed uint64, err error) {
+	saved := s.checkpoint()
+	sequence := s.sequence
+	for ; sequence >= first && (saved == nil || sequence > saved.Sequence); sequence-- {
+		stored, err := s.load(ctx, sequence)
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			removed += saved.history(sequence, sequence)
+			continue
+		} else if err != nil {
+			return nil, 0, err
+		}
+		if found, ours := readStamp(stored.Header, sequence); ours {
+			return &found, removed, nil
+		}
+		s.intruder.Do(func() {
+			s.Logger.Warn("something else publishes into the NATS stream, and consumers get its messages too", "stream", s.name, "subject", stored.Subject)
+		})
+	}
+	if saved == nil {
+		return nil, 0, nil
+	}
+	return &saved.Tail, removed + saved.history(1, sequence), nil
+}
+
+func (s *Stream) load(ctx context.Context, sequence uint64) (*jetstream.RawStreamMsg, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	stored, err := s.handle.GetMsg(ctx, sequence)
+	return stored, s.explain(err)
+}
+
+// verify checks that the store holds the event behind a message. A store put back
+// from a copy of its files does not, even once it has reached that revision again.
+func (s *Stream) verify(published stamp) error {
+	at, err := s.Store.TimeOf(published.Revision)
+	if err != nil && !errors.Is(err, store.ErrFutureRevision) {
+		return err
+	}
+	if err != nil || published.Epoch != s.composer.epoch || !at.Equal(published.Time) {
+		return fmt.Errorf("the stream %s %w (it ends at revision %d of epoch %d): delete the stream to have it filled again",
+			s.name, ErrDiverged, published.Revision, published.Epoch)
+	}
+	return nil
+}
+
+// afterRestore goes on by time, since revisions of two epochs do not compare.
+func (s *Stream) afterRestore(published stamp) (stamp, error) {
+	revision, err := s.Store.RevisionAt(published.Time)
+	if err != nil {
+		return stamp{}, err
+	}
+	// Events that share the last one's time may not have gone out yet.
+	revision = min(revision, published.nextRevision()-1)
+	s.Logger.Warn("the store was restored, so the NATS stream goes on in a new epoch", "stream", s.name, "epoch", s.composer.epoch, "revision", revision)
+	return s.endOf(revision)
+}
+
+func (s *Stream) endOf(revision int64) (stamp, error) {
+	at, err := s.Store.TimeOf(revision)
+	return endOf(s.composer.epoch, revision, at), err
+}
+
+// advance returns the stamp of the message that comes a count after another.
+func (s *Stream) advance(ctx context.Context, at stamp, count uint64) (stamp, error) {
+	if count == 0 {
+		return at, nil
+	}
+	for change, err := range s.Store.Events(ctx, at.nextRevision(), s.Store.Revision(), nil) {
+		if err != nil {
+			return at, err
+		}
+		messages, err := s.composer.compose(ctx, []store.Change{change}, at.place)
+		if err != nil {
+			return at, err
+		}
+		for _, m := range messages {
+			if at, count = m.stamp, count-1; count == 0 {
+				return at, nil
+			}
+		}
+	}
+	s.Logger.Warn("the NATS stream has held more messages than this store can have published; it goes on from the present", "stream", s.name, "surplus", count)
+	return at, nil
+}
+
+// beginning returns where a new stream begins: at the newest history that fits its
+// bounds. It counts events alone, so the server may still drop some of the oldest.
+func (s *Stream) beginning(ctx context.Context) (stamp, error) {
+	const step = 1024
+	info := s.Store.Info()
+	tooOld, err := s.Store.RevisionAt(info.LastTime.Add(-s.MaxAge - time.Nanosecond))
+	if err != nil {
+		return stamp{}, err
+	}
+	room := s.MaxBytes
+	for to := info.Revision; to > tooOld; to -= step {
+		var sizes []int64
+		for change, err := range s.Store.Events(ctx, max(to-step, tooOld)+1, to, nil) {
+			if err != nil {
+				return stamp{}, err
+			}
+			sizes = append(sizes, storedSize(len(change.Object), s.composer.limit))
+		}
+		for back := range sizes {
+			if room -= sizes[len(sizes)-1-back]; room < 0 {
+				return s.endOf(to - int64(back))
+			}
+		}
+	}
+	return s.endOf(min(tooOld, info.Revision))
+}
+
+// storedSize is at most what an event takes in the stream.
+func storedSize(object, limit int) int64 {
+	const envelope = 200
+	if object+envelope > limit {
+		return envelope
+	}
+	return int64(object + envelope)
+}

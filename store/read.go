@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/podtape/podtape/events"
@@ -154,7 +155,7 @@ func (s *Store) versions(ctx context.Context, key events.Key, from, to int64, ti
 // any namespace, was alive at revision from or changed between from and to.
 func (s *Store) Find(ctx context.Context, resource, name string, from, to int64) (keys []events.Key, err error) {
 	err = s.read(ctx, to, func(r *history.Reader) error {
-		if from = max(from, 1); from <= to {
+		if from = max(from, 1); from <= to && !strings.Contains(name, "/") {
 			keys, err = r.Find(events.Key{Resource: resource, Name: name}, from, to)
 		}
 		return err

@@ -15,13 +15,14 @@ import (
 
 	"github.com/podtape/podtape/internal/app"
 	"github.com/podtape/podtape/internal/importer"
+	"github.com/podtape/podtape/internal/query"
 	"github.com/podtape/podtape/store"
 )
 
 func importCommand() *cobra.Command {
-	var data string
+	var data, url string
 	command := &cobra.Command{
-		Use:   "import FILE... --data DIR",
+		Use:   "import FILE... (--data DIR | --url URL)",
 		Short: "Append recordings, saved watches or dumps to a store",
 		Long: `Append files to a store, merged by time; - is standard input.
 
@@ -32,8 +33,19 @@ store already holds are passed over, so the same command finishes an interrupted
   kubectl get pods -A -w --output-watch-events -o json | podtape import - --data ./pods`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, paths []string) error {
+			if data+url == "" {
+				return misuse("name a store with --data, or a running podtape with --url")
+			}
 			// The store is opened last, so that a mistyped file name creates nothing.
 			result, err := load(command.Context(), paths, func(ctx context.Context, inputs []importer.Input, warn func(string)) (importer.Result, error) {
+				if url != "" {
+					var result importer.Result
+					err := useServer(url, func(server query.API) (err error) {
+						result, err = server.Import(ctx, inputs, warn)
+						return err
+					})
+					return result, err
+				}
 				history, err := app.Open(ctx, data, store.Options{Logger: newLogger(slog.LevelWarn)})
 				if err != nil {
 					return importer.Result{}, err
@@ -50,7 +62,8 @@ store already holds are passed over, so the same command finishes an interrupted
 		},
 	}
 	command.Flags().StringVar(&data, "data", "", "the store's `folder`, which is created if need be")
-	_ = command.MarkFlagRequired("data")
+	command.Flags().StringVar(&url, "url", "", "feed the podtape at this `URL`, which was started with --no-record")
+	command.MarkFlagsMutuallyExclusive("data", "url")
 	return command
 }
 

@@ -42,7 +42,7 @@ Try "podtape demo" first. It needs no cluster.`,
 		SilenceUsage:  true,
 	}
 	addGroup(root, "Record:", serveCommand(), demoCommand(), importCommand())
-	addGroup(root, "Ask:", getCommand(), timelineCommand(), diffCommand(), exportCommand())
+	addGroup(root, "Ask:", getCommand(), timelineCommand(), diffCommand(), watchCommand(), exportCommand())
 	addGroup(root, "Upkeep:", statusCommand(), rebuildCommand(), versionCommand())
 	root.SetGlobalNormalizationFunc(flagAliases)
 

@@ -28,10 +28,14 @@ func (m *momentFlags) registerAt(command *cobra.Command) {
 	m.registerZone(command)
 }
 
-func (m *momentFlags) registerWindow(command *cobra.Command) {
+func (m *momentFlags) registerFrom(command *cobra.Command) {
 	command.Flags().StringVar(&m.from, "from", "", "the first `moment`; also --since")
-	command.Flags().StringVar(&m.to, "to", "", "the last `moment`; also --until")
 	m.registerZone(command)
+}
+
+func (m *momentFlags) registerWindow(command *cobra.Command) {
+	m.registerFrom(command)
+	command.Flags().StringVar(&m.to, "to", "", "the last `moment`; also --until")
 }
 
 // check refuses a bad zone or moment before any history is loaded.

@@ -32,9 +32,11 @@ func (s *sourceFlags) register(command *cobra.Command) {
 	command.MarkFlagsMutuallyExclusive("url", "data", "filename")
 }
 
+func (s *sourceFlags) isServer() bool { return s.data == "" && len(s.files) == 0 }
+
 // use calls ask with the history, and closes it afterwards.
 func (s *sourceFlags) use(ctx context.Context, ask func(query.API) error) error {
-	if s.data == "" && len(s.files) == 0 {
+	if s.isServer() {
 		return useServer(s.url, ask)
 	}
 	history, err := s.open(ctx)
@@ -61,7 +63,7 @@ func (s *sourceFlags) open(ctx context.Context) (*app.History, error) {
 
 func useServer(url string, ask func(query.API) error) error {
 	url = cmp.Or(url, os.Getenv("PODTAPE_URL"))
-	client, err := httpapi.NewClient(cmp.Or(url, defaultListen))
+	client, err := httpapi.NewClient(cmp.Or(url, defaultListen), func(message string) { note("%s", message) })
 	if err != nil {
 		return misuse("%v", err)
 	}

@@ -96,6 +96,9 @@ func namesThePods(target string, pods []replay.Pod) bool {
 	if !hasKind {
 		kind, name = "pod", target
 	}
-	return slices.Contains([]string{"po", "pod", "pods"}, strings.ToLower(kind)) &&
-		!slices.ContainsFunc(pods, func(pod replay.Pod) bool { return pod.Name != name })
+	return meansPods(kind) && !slices.ContainsFunc(pods, func(pod replay.Pod) bool { return pod.Name != name })
+}
+
+func meansPods(resource string) bool {
+	return slices.Contains([]string{"po", "pod", "pods"}, strings.ToLower(resource))
 }

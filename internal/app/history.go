@@ -85,7 +85,7 @@ func OpenTemporary(ctx context.Context, logger *slog.Logger) (*History, error) {
 // Load imports files. For a lasting store it also finishes the work that
 // follows, so that the next command finds it small and its timelines built.
 func (h *History) Load(ctx context.Context, inputs []importer.Input, warn func(string)) (importer.Result, error) {
-	result, err := importer.Import(ctx, h.Store, inputs, importer.Options{Warn: warn})
+	result, err := h.Import(ctx, inputs, warn)
 	if err == nil && !h.temporary {
 		err = errors.Join(h.Store.Compact(ctx), h.Timelines.Wait(ctx, result.Revision))
 	}

@@ -67,7 +67,7 @@ func (h *History) Serve(ctx context.Context, options ServeOptions) error {
 		ready = recording.Ready
 		group.Go(func() error { return recording.Run(ctx) })
 	}
-	handler := httpapi.Handler(httpapi.Options{Service: &h.Service, Ready: ready, Version: options.Version, Logger: h.logger})
+	handler := httpapi.Handler(httpapi.Options{Service: &h.Service, Ready: ready, Stopping: ctx, Version: options.Version, Logger: h.logger})
 	group.Go(func() error { return serveHTTP(ctx, listener, handler, h.logger) })
 	options.Listening(addresses)
 	return group.Wait()

@@ -20,10 +20,14 @@ import (
 var ErrUnreachable = errors.New("no podtape answers")
 
 // Client asks a running podtape.
-type Client struct{ base *url.URL }
+type Client struct {
+	base *url.URL
+	// notify tells the user of a watch's reconnections.
+	notify func(string)
+}
 
 // NewClient takes a URL, or a bare host and port.
-func NewClient(address string) (*Client, error) {
+func NewClient(address string, notify func(string)) (*Client, error) {
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
 	}
@@ -31,7 +35,7 @@ func NewClient(address string) (*Client, error) {
 	if err != nil || base.Host == "" || (base.Scheme != "http" && base.Scheme != "https") {
 		return nil, fmt.Errorf("%q is not an http or https URL", address)
 	}
-	return &Client{base}, nil
+	return &Client{base, notify}, nil
 }
 
 // Status implements query.API.

@@ -4,7 +4,6 @@ package httpapi
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -24,34 +23,33 @@ const (
 	diffPath     = "/v1/diff"
 	exportPath   = "/v1/export"
 	rebuildPath  = "/v1/rebuild"
+	watchPath    = "/v1/watch"
+	importPath   = "/v1/import"
 
 	recordingType = "application/x-ndjson"
 )
-
-var statusOfFault = map[query.Fault]int{
-	query.Invalid: http.StatusBadRequest,
-	query.Absent:  http.StatusNotFound,
-	query.Refused: http.StatusConflict,
-}
 
 // Options says what to serve.
 type Options struct {
 	Service query.API
 	// Ready is what /readyz reports.
-	Ready   func() bool
-	Version string
-	Logger  *slog.Logger
+	Ready func() bool
+	// Stopping ends the watches, which would otherwise outlast any wait for requests to finish.
+	Stopping context.Context
+	Version  string
+	Logger   *slog.Logger
 }
 
 type server struct {
 	Options
-	mux *http.ServeMux
-	api huma.API
+	mux     *http.ServeMux
+	api     huma.API
+	uploads uploads
 }
 
 // Handler returns the routes that docs/api.md lists.
 func Handler(options Options) http.Handler {
-	s := &server{Options: options, mux: http.NewServeMux()}
+	s := &server{Options: options, mux: http.NewServeMux(), uploads: uploads{waiting: map[string]*upload{}}}
 	s.api = humago.New(s.mux, describe(options.Version))
 
 	answer(s, http.MethodGet, statusPath, "status", "What the history holds, and how its recording is going",
@@ -62,6 +60,8 @@ func Handler(options Options) http.Handler {
 	answer(s, http.MethodPost, rebuildPath, "rebuild", "Throw the timelines away and build them again",
 		func(ctx context.Context, _ struct{}) (*query.Status, error) { return s.Service.Rebuild(ctx) })
 	stream(s, exportPath, "export", "A recording: a HEADER line, the events, and a last PROGRESS line", s.Service.Export)
+	stream(s, watchPath, "watch", "Changes from the past into the present: a WATCH line, then recording lines, with PROGRESS every few seconds", s.watch)
+	s.addImport()
 
 	s.mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintf(w, "podtape %s\n\nThe JSON API is under /v1/, and described at /openapi.json.\n", options.Version)
@@ -81,12 +81,21 @@ func Handler(options Options) http.Handler {
 	}))
 }
 
+func (s *server) watch(ctx context.Context, request query.WatchRequest, out io.Writer) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.Stopping, cancel)()
+	return s.Service.Watch(ctx, request, out)
+}
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false) // Objects keep their bytes.
+	return encoder.Encode(value)
+}
+
 func describe(version string) huma.Config {
-	format := huma.Format{Unmarshal: json.Unmarshal, Marshal: func(w io.Writer, value any) error {
-		encoder := json.NewEncoder(w)
-		encoder.SetEscapeHTML(false) // Objects keep their bytes.
-		return encoder.Encode(value)
-	}}
+	format := huma.Format{Unmarshal: json.Unmarshal, Marshal: writeJSON}
 	config := huma.Config{
 		OpenAPI: &huma.OpenAPI{
 			OpenAPI: "3.1.0",
@@ -122,27 +131,26 @@ func answer[Request, Result any](s *server, method, path, id, summary string, as
 func stream[Request any](s *server, path, id, summary string, write func(context.Context, Request, io.Writer) error) {
 	operation := huma.Operation{Method: http.MethodGet, Path: path, OperationID: id, Summary: summary, Responses: map[string]*huma.Response{
 		"200":     {Description: "One JSON value a line", Content: map[string]*huma.MediaType{recordingType: {}}},
-		"default": {Description: "Error", Content: map[string]*huma.MediaType{"application/problem+json": {Schema: s.schemaOf(huma.ErrorModel{})}}},
+		"default": s.problemResponse(),
 	}}
 	huma.Register(s.api, operation, func(ctx context.Context, request *Request) (*huma.StreamResponse, error) {
 		return &huma.StreamResponse{Body: func(reply huma.Context) {
 			_, w := humago.Unwrap(reply)
 			w.Header().Set("Content-Type", recordingType)
 			out := &flushingWriter{ResponseWriter: w}
-			if err := write(ctx, *request, out); err != nil {
-				problem := s.problem(ctx, err)
-				if out.begun {
-					// The status has gone out, so only a broken stream can tell the client.
-					panic(http.ErrAbortHandler)
-				}
-				_ = huma.WriteErr(s.api, reply, problem.GetStatus(), problem.Error())
+			if err := write(ctx, *request, out); err != nil && !out.begun {
+				s.writeProblem(ctx, reply, err)
+			} else if err != nil {
+				// The status has gone out, so only a broken stream can tell the client.
+				s.report(ctx, err)
+				panic(http.ErrAbortHandler)
 			}
 		}}, nil
 	})
 }
 
-func (s *server) schemaOf(value any) *huma.Schema {
-	return s.api.OpenAPI().Components.Schemas.Schema(reflect.TypeOf(value), true, "")
+func (s *server) schemaOf(t reflect.Type) *huma.Schema {
+	return s.api.OpenAPI().Components.Schemas.Schema(t, true, "")
 }
 
 type flushingWriter struct {
@@ -157,14 +165,4 @@ func (w *flushingWriter) Write(data []byte) (int, error) {
 		return n, err
 	}
 	return n, http.NewResponseController(w.ResponseWriter).Flush()
-}
-
-func (s *server) problem(ctx context.Context, err error) huma.StatusError {
-	if known := new(query.Error); errors.As(err, &known) {
-		return huma.NewError(statusOfFault[known.Fault], known.Message)
-	}
-	if ctx.Err() == nil {
-		s.Logger.Error("a request failed", "error", err)
-	}
-	return huma.NewError(http.StatusInternalServerError, err.Error())
 }

@@ -9,7 +9,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"sync"
 
+	"github.com/podtape/podtape/internal/importer"
 	"github.com/podtape/podtape/replay"
 	"github.com/podtape/podtape/store"
 )
@@ -21,6 +23,8 @@ type API interface {
 	Timeline(ctx context.Context, request TimelineRequest) (*Timelines, error)
 	Diff(ctx context.Context, request DiffRequest) (*Diff, error)
 	Export(ctx context.Context, request ExportRequest, out io.Writer) error
+	Watch(ctx context.Context, request WatchRequest, out io.Writer) error
+	Import(ctx context.Context, inputs []importer.Input, warn func(string)) (importer.Result, error)
 	Rebuild(ctx context.Context) (*Status, error)
 }
 
@@ -32,6 +36,8 @@ type Service struct {
 	Dir string
 	// Recording says that a recorder is running, so that the history reaches the present.
 	Recording bool
+
+	importing sync.Mutex
 }
 
 // Fault says whose fault a failed question is.

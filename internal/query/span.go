@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -54,9 +55,11 @@ func (s *Service) held(tz string) (*held, error) {
 	if s.Recording {
 		h.end = latest(h.end, time.Now().UTC())
 	}
-	if h.Revision == 0 {
-		// Nothing has changed yet, but a source may have been listed and found empty.
-		h.FirstTime = h.Until()
+	// A source may have been listed, and found empty, before the first event.
+	for _, source := range h.Sources {
+		if began := cmp.Or(source.Since, source.Until); source.Begun() && (h.FirstTime.IsZero() || began.Before(h.FirstTime)) {
+			h.FirstTime = began
+		}
 	}
 	return h, nil
 }
@@ -171,10 +174,13 @@ func (h *held) caveats(ctx context.Context, resources []string, namespace string
 	recorded, err := h.store.Gaps(ctx, from, to)
 	caveats := Caveats{Gaps: []events.Gap{}, Warnings: h.warnings}
 	for _, gap := range append(recorded, h.OpenGaps(namespace)...) {
-		if gap.Overlaps(from, to) && (resources == nil || slices.Contains(resources, gap.Resource)) &&
-			(namespace == "" || gap.Namespace == "" || gap.Namespace == namespace) {
+		if gap.Overlaps(from, to) && (resources == nil || slices.Contains(resources, gap.Resource)) && affects(gap, namespace) {
 			caveats.Gaps = append(caveats.Gaps, gap)
 		}
 	}
 	return caveats, err
+}
+
+func affects(gap events.Gap, namespace string) bool {
+	return namespace == "" || gap.Namespace == "" || gap.Namespace == namespace
 }

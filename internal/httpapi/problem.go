@@ -1,0 +1,44 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"reflect"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/podtape/podtape/internal/query"
+)
+
+var statusOfFault = map[query.Fault]int{
+	query.Invalid: http.StatusBadRequest,
+	query.Absent:  http.StatusNotFound,
+	query.Refused: http.StatusConflict,
+}
+
+// problem turns an error into an RFC 9457 answer.
+func (s *server) problem(ctx context.Context, err error) huma.StatusError {
+	if known := new(query.Error); errors.As(err, &known) {
+		return huma.NewError(statusOfFault[known.Fault], known.Message)
+	}
+	s.report(ctx, err)
+	return huma.NewError(http.StatusInternalServerError, err.Error())
+}
+
+// report logs a failure, unless the client left or the server is stopping.
+func (s *server) report(ctx context.Context, err error) {
+	if ctx.Err() == nil && s.Stopping.Err() == nil {
+		s.Logger.Error("a request failed", "error", err)
+	}
+}
+
+func (s *server) writeProblem(ctx context.Context, reply huma.Context, err error) {
+	problem := s.problem(ctx, err)
+	_ = huma.WriteErr(s.api, reply, problem.GetStatus(), problem.Error())
+}
+
+func (s *server) problemResponse() *huma.Response {
+	schema := s.schemaOf(reflect.TypeFor[huma.ErrorModel]())
+	return &huma.Response{Description: "Error", Content: map[string]*huma.MediaType{"application/problem+json": {Schema: schema}}}
+}

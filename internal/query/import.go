@@ -1,0 +1,30 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/podtape/podtape/internal/importer"
+)
+
+// importWait is long enough for the server to notice that an earlier importer was killed.
+const importWait = 5 * time.Second
+
+// Import appends files, one import at a time, and never beside a recorder.
+func (s *Service) Import(ctx context.Context, inputs []importer.Input, warn func(string)) (importer.Result, error) {
+	if s.Recording {
+		return importer.Result{}, fail(Refused, "this podtape is recording a cluster, and an import would mix into that; import into one started with --no-record")
+	}
+	for deadline := time.Now().Add(importWait); !s.importing.TryLock(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return importer.Result{}, fail(Refused, "another import is running; try again when it has finished")
+		}
+	}
+	defer s.importing.Unlock()
+	result, err := importer.Import(ctx, s.Store, inputs, importer.Options{Warn: warn})
+	if errors.As(err, new(*importer.InputError)) {
+		err = fail(Refused, "%v", err)
+	}
+	return result, err
+}

@@ -1,0 +1,227 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/recording"
+	"github.com/podtape/podtape/replay"
+	"github.com/podtape/podtape/store"
+)
+
+// ProgressInterval is the longest that a watch goes without a PROGRESS line.
+const ProgressInterval = 3 * time.Second
+
+// The line types of a watch, besides those of a recording.
+const (
+	WatchLineType       = "WATCH"
+	TransitionsLineType = "TRANSITIONS"
+	ProgressLineType    = "PROGRESS"
+)
+
+// WatchRequest asks to follow changes.
+type WatchRequest struct {
+	Resource    string `query:"resource" doc:"The default is every resource, or pods for transitions."`
+	Name        string `query:"name" doc:"Only objects with this name."`
+	From        string `query:"from" doc:"The first moment. The default is now. To resume, give rev: and one more than the last revision received."`
+	TZ          string `query:"tz" doc:"The zone of a moment that names none. The default is UTC."`
+	Store       string `query:"store" doc:"When resuming, the WATCH line's store. Another store is then refused."`
+	Transitions bool   `query:"transitions" doc:"Send pods' TRANSITIONS lines in place of their events."`
+	Once        bool   `query:"once" doc:"Stop at the history's end, and begin at its beginning by default."`
+	Selection
+}
+
+// WatchLine opens a watch. Every later line has a revision, after which the watch can be resumed.
+type WatchLine struct {
+	Type string `json:"type"`
+	// Store is the ID and epoch within which revisions compare.
+	Store string `json:"store"`
+	// From is the first revision that the watch covers.
+	From     int64     `json:"from"`
+	FromTime time.Time `json:"fromTime,omitzero"`
+	Caveats
+}
+
+// TransitionsLine holds all of one revision's transitions, so that no resumption falls between them.
+type TransitionsLine struct {
+	Type        string              `json:"type"`
+	Revision    int64               `json:"revision"`
+	Transitions []replay.Transition `json:"transitions"`
+}
+
+// Watch writes lines until ctx ends. A change is sent if the object matches the
+// selectors before or after it, so that an object is seen to leave them.
+func (s *Service) Watch(ctx context.Context, request WatchRequest, out io.Writer) error {
+	w := &watch{Service: s, request: request}
+	opening, err := w.plan(ctx)
+	if err != nil {
+		return err
+	}
+	if err := w.addJSON(opening); err != nil {
+		return err
+	}
+	end, reported, caughtUp := s.Store.Revision(), time.Now(), false
+	for update, err := range s.Store.Watch(ctx, store.WatchOptions{From: opening.From, Match: w.matchesKey, Idle: ProgressInterval / 3}) {
+		if err == nil {
+			err = w.addChanges(ctx, update.Changes)
+		}
+		if err != nil {
+			return err
+		}
+		if time.Since(reported) >= ProgressInterval || !caughtUp && update.Revision >= end {
+			at, err := s.Store.TimeOf(update.Revision)
+			if err != nil {
+				return err
+			}
+			w.lines = append(append(w.lines, recording.ProgressLine(at, update.Revision)...), '\n')
+			reported, caughtUp = time.Now(), update.Revision >= end
+		}
+		if len(w.lines) > 0 {
+			if _, err := out.Write(w.lines); err != nil {
+				return err
+			}
+		}
+		if w.lines = nil; caughtUp && request.Once {
+			break
+		}
+	}
+	return nil
+}
+
+type watch struct {
+	*Service
+	request  WatchRequest
+	selector selector
+	// resource is empty for all.
+	resource, namespace string
+	lines               []byte
+}
+
+// plan settles what to watch, and from where.
+func (w *watch) plan(ctx context.Context) (*WatchLine, error) {
+	request := w.request
+	h, err := w.held(request.TZ)
+	if err != nil {
+		return nil, err
+	}
+	if w.selector, err = request.parse(); err != nil {
+		return nil, err
+	}
+	opening := &WatchLine{Type: WatchLineType, Store: fmt.Sprintf("%s.%d", h.ID, h.Epoch), From: h.Revision + 1, FromTime: h.end}
+	if request.Store != "" && request.Store != opening.Store {
+		return nil, fail(Refused, "the watch cannot be resumed: it was of store %s, and this is store %s, whose revisions mean other events", request.Store, opening.Store)
+	}
+	if request.From != "" || request.Once {
+		if err := w.planStart(h, opening); err != nil {
+			return nil, err
+		}
+	}
+	if w.namespace = request.Namespace; request.Resource != "" || request.Transitions {
+		if err := w.planResource(ctx, h); err != nil {
+			return nil, err
+		}
+	}
+	var resources []string
+	if w.resource != "" {
+		resources = []string{w.resource}
+	}
+	// Recorded gaps come in their turn, as events.
+	opening.Caveats, err = h.caveats(ctx, resources, w.namespace, h.end.Add(time.Nanosecond), h.end.Add(time.Nanosecond))
+	return opening, err
+}
+
+func (w *watch) planStart(h *held, opening *WatchLine) error {
+	if asked, err := h.parse(w.request.From); err == nil && asked.Revision > h.Revision {
+		// Unlike a window, a watch can wait for a revision.
+		opening.From = asked.Revision
+		return nil
+	}
+	from, err := h.start(w.request.From)
+	opening.From, opening.FromTime = from.revision, from.time
+	return err
+}
+
+func (w *watch) planResource(ctx context.Context, h *held) error {
+	name := cmp.Or(w.request.Resource, "pods")
+	r, namespace, err := h.recorded(ctx, name, w.namespace, point{h.end, h.Revision})
+	if known := h.lookUp(name); err != nil && known != nil && !w.request.Once {
+		// It may yet come, as into a store that waits for an import.
+		h.warn("%v", err)
+		r, namespace, err = known, w.namespace, nil
+	}
+	if err != nil {
+		return err
+	}
+	if w.resource, w.namespace = r.name, namespace; w.request.Transitions && r.name != "pods" {
+		return fail(Invalid, "only pods have transitions, not %s", r.name)
+	}
+	return nil
+}
+
+func (w *watch) matchesKey(key events.Key) bool {
+	return key.Resource == events.GapResource ||
+		(w.resource == "" || key.Resource == w.resource) &&
+			(w.namespace == "" || key.Namespace == w.namespace || key.Namespace == "" && w.resource != "") &&
+			(w.request.Name == "" || key.Name == w.request.Name)
+}
+
+func (w *watch) matches(change store.Change) (bool, error) {
+	if change.Type == events.GapFound {
+		gap, err := change.Gap()
+		return (w.resource == "" || gap.Resource == w.resource) && affects(gap, w.namespace), err
+	}
+	if w.selector.matches(change.Key.Resource, change.Object) {
+		return true, nil
+	}
+	before, err := w.Store.Get(change.Key, change.Revision-1)
+	if errors.Is(err, store.ErrNotFound) {
+		return false, nil
+	}
+	return err == nil && w.selector.matches(change.Key.Resource, before.JSON), err
+}
+
+func (w *watch) addChanges(ctx context.Context, changes []store.Change) error {
+	var picked []store.Change
+	for _, change := range changes {
+		if matches, err := w.matches(change); err != nil {
+			return err
+		} else if matches {
+			picked = append(picked, change)
+		}
+	}
+	var transitions []replay.Transition
+	if w.request.Transitions {
+		var err error
+		if transitions, err = w.Timelines.Transitions(ctx, picked); err != nil {
+			return err
+		}
+	}
+	for _, change := range picked {
+		if !w.request.Transitions || change.Type == events.GapFound {
+			w.lines = append(change.AppendJSON(w.lines), '\n')
+			continue
+		}
+		line := TransitionsLine{Type: TransitionsLineType, Revision: change.Revision}
+		for len(transitions) > 0 && transitions[0].Revision == change.Revision {
+			line.Transitions, transitions = append(line.Transitions, transitions[0]), transitions[1:]
+		}
+		if len(line.Transitions) > 0 {
+			if err := w.addJSON(line); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *watch) addJSON(value any) error {
+	line, err := json.Marshal(value)
+	w.lines = append(append(w.lines, line...), '\n')
+	return err
+}

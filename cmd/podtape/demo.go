@@ -17,7 +17,7 @@ import (
 )
 
 func demoCommand() *cobra.Command {
-	var s serveFlags
+	var s listenerFlags
 	command := &cobra.Command{
 		Use:   "demo",
 		Short: "Show and serve a built-in recording of a real cluster",

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"path/filepath"
@@ -15,69 +16,60 @@ import (
 	"github.com/podtape/podtape/store"
 )
 
-// serveFlags are those that serve and demo share.
-type serveFlags struct {
-	app.ServeOptions
-	data string
-}
-
-func (s *serveFlags) register(command *cobra.Command) {
-	flags := command.Flags()
-	flags.StringVar(&s.Listen, "listen", defaultListen, "the HTTP `address`")
-	flags.StringVar(&s.ClusterName, "cluster-name", "", "the cluster's `name` (default the store's own, else the context's, else \"default\")")
-	s.Version = version()
-}
-
-func (s *serveFlags) check() error {
-	if safe := coverage.SafeName(s.ClusterName); safe != s.ClusterName {
-		return misuse("--cluster-name takes up to 100 letters, digits, - and _, such as %q", cmp.Or(safe, "prod"))
-	}
-	return nil
-}
-
-func printAddresses(addresses app.Addresses) {
-	note("  HTTP      %s", addresses.HTTP)
-}
-
 func serveCommand() *cobra.Command {
-	var s serveFlags
+	var listeners listenerFlags
 	var record recordFlags
+	var source sourceFlags
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Record a cluster, and answer questions about it",
-		Long: `Record a cluster into a store, and answer the other commands over HTTP.
+		Long: `Record a cluster into a store, and serve its history over HTTP, the etcd API and NATS.
 
 The cluster is found as kubectl finds it, or from inside a pod. After a restart, recording
 goes on where it stopped, and the time in between is recorded as a gap.`,
 		Example: `  podtape serve
   podtape serve --context prod -n shop --resources +configmaps,+certificates.cert-manager.io
-  podtape serve --no-record --data ./night`,
+  podtape serve --no-record --data ./night
+  podtape serve -f night.tape`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if err := errors.Join(s.check(), record.configure(&s.ServeOptions)); err != nil {
+			record.off = record.off || len(source.files) > 0
+			if err := errors.Join(listeners.check(), record.configure(&listeners.ServeOptions)); err != nil {
 				return err
 			}
-			dir := cmp.Or(s.data, filepath.Join(xdg.DataHome, "podtape", cmp.Or(s.ClusterName, s.DefaultName, "default")))
-			history, err := app.Open(command.Context(), dir, store.Options{Logger: newLogger(slog.LevelInfo)})
-			if err != nil {
-				return err
-			}
-			s.Listening = func(addresses app.Addresses) {
-				if s.Record != nil {
-					note("Recording cluster %s (%s)", addresses.Cluster, s.Record.Config.Host)
-				} else {
-					note("Serving cluster %s at revision %d, without recording", addresses.Cluster, history.Store.Revision())
-				}
-				note("  Data      %s", dir)
-				printAddresses(addresses)
-			}
-			return errors.Join(history.Serve(command.Context(), s.ServeOptions), history.Close())
+			return serve(command.Context(), source, listeners.ServeOptions)
 		},
 	}
-	s.register(command)
-	command.Flags().StringVar(&s.data, "data", "", "the store's `folder` (default podtape/<cluster name> in the user's data directory)")
+	listeners.register(command)
+	listeners.registerNATS(command)
+	command.Flags().StringVar(&source.data, "data", "", "the store's `folder` (default podtape/<cluster name> in the user's data directory)")
+	command.Flags().StringArrayVarP(&source.files, "filename", "f", nil, "serve this `file` from a temporary store, and record nothing")
+	command.MarkFlagsMutuallyExclusive("data", "filename")
 	record.register(command)
 	return command
+}
+
+func serve(ctx context.Context, source sourceFlags, options app.ServeOptions) (err error) {
+	var history *app.History
+	if len(source.files) > 0 {
+		history, err = source.open(ctx)
+	} else {
+		dir := cmp.Or(source.data, filepath.Join(xdg.DataHome, "podtape", cmp.Or(options.ClusterName, options.DefaultName, "default")))
+		history, err = app.Open(ctx, dir, store.Options{Logger: newLogger(slog.LevelInfo)})
+	}
+	if err != nil {
+		return err
+	}
+	options.Listening = func(addresses app.Addresses) {
+		if options.Record != nil {
+			note("Recording cluster %s (%s)", addresses.Cluster, options.Record.Config.Host)
+		} else {
+			note("Serving cluster %s at revision %d, without recording", addresses.Cluster, history.Store.Revision())
+		}
+		note("  Data      %s", history.Dir)
+		printAddresses(addresses)
+	}
+	return errors.Join(history.Serve(ctx, options), history.Close())
 }
 
 type recordFlags struct {
@@ -95,6 +87,7 @@ func (r *recordFlags) register(command *cobra.Command) {
 	flags.BoolVar(&r.off, "no-record", false, "serve what the store holds, without a cluster")
 	for _, name := range []string{"kubeconfig", "context", "resources", "namespace"} {
 		command.MarkFlagsMutuallyExclusive("no-record", name)
+		command.MarkFlagsMutuallyExclusive("filename", name)
 	}
 }
 
@@ -106,8 +99,8 @@ func (r *recordFlags) configure(options *app.ServeOptions) error {
 	if err != nil {
 		return misuse("%v", err)
 	}
-	config, context, err := recorder.LoadConfig(r.kubeconfig, r.context)
+	config, name, err := recorder.LoadConfig(r.kubeconfig, r.context)
 	options.Record = &recorder.Options{Config: config, Resources: resources, Namespaces: r.namespaces}
-	options.DefaultName = coverage.SafeName(context)
+	options.DefaultName = coverage.SafeName(name)
 	return err
 }

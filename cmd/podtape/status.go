@@ -54,6 +54,9 @@ func printStatus(status *query.Status, moments *momentFlags) error {
 		summary.row("History:", fmt.Sprintf("%s to %s (%s)", moments.show(status.From), moments.show(status.To), duration.HumanDuration(status.To.Sub(status.From))))
 		summary.row("Revisions:", fmt.Sprintf("%d to %d, timelines built to %d", status.FirstRevision, status.Revision, status.TimelineRevision))
 	}
+	if nats := status.NATS; nats != nil {
+		summary.row("NATS:", strings.TrimSuffix(fmt.Sprintf("%s, published to revision %d: %s", nats.URL, nats.Revision, nats.Problem), ": "))
+	}
 	summary.row("Disk:", humanize.IBytes(uint64(status.DiskBytes)))
 	summary.row("Store:", fmt.Sprintf("%s, epoch %d, format %d", status.ID, status.Epoch, status.Format))
 	summary.row("Gaps:", status.GapCount)

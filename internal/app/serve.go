@@ -5,27 +5,30 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/podtape/podtape/internal/coverage"
-	"github.com/podtape/podtape/internal/httpapi"
+	"github.com/podtape/podtape/internal/etcdapi"
+	"github.com/podtape/podtape/internal/natsapi"
+	"github.com/podtape/podtape/internal/query"
 	"github.com/podtape/podtape/internal/recorder"
 	"github.com/podtape/podtape/store"
 )
 
-// drainTime is how long requests may go on once the server is told to stop.
-const drainTime = 3 * time.Second
+// Off, as an address, turns a listener off.
+const Off = "off"
+
+const natsDir = "nats"
 
 // ServeOptions says how to serve a history.
 type ServeOptions struct {
-	Listen string
+	Listen, EtcdListen string
+	// NATS needs only what the user chooses. It is off if Listen is Off and there is no URL.
+	NATS natsapi.Options
 	// ClusterName replaces the store's name for the cluster. DefaultName applies if it has none.
 	ClusterName, DefaultName string
 	// Record is nil to serve what the store already holds.
@@ -35,86 +38,126 @@ type ServeOptions struct {
 	Listening func(Addresses)
 }
 
-// Addresses says where a history is served.
+// Addresses says where a history is served. Etcd and NATS are empty if they are off.
 type Addresses struct {
-	Cluster string
-	HTTP    string
+	Cluster          string
+	HTTP, Etcd, NATS string
+}
+
+// server is one call of Serve.
+type server struct {
+	*History
+	options   ServeOptions
+	addresses Addresses
+	// parts run side by side until the first fails. closers run afterwards, last first.
+	parts   []func(context.Context) error
+	closers []func() error
+	ready   func() bool
 }
 
 // Serve records and answers until ctx ends or a part fails.
-func (h *History) Serve(ctx context.Context, options ServeOptions) error {
-	// A port that is taken must be found before the store is touched.
-	listener, err := net.Listen("tcp", options.Listen)
-	if err != nil {
-		return fmt.Errorf("serve HTTP (--listen): %w", err)
-	}
-	defer listener.Close() //nolint:errcheck // The HTTP server usually closes it first.
-
-	name, recording, err := h.prepare(ctx, options)
-	if err != nil {
-		return err
-	}
-	addresses := Addresses{Cluster: name, HTTP: "http://" + listener.Addr().String()}
-	announcement := filepath.Join(h.Dir, addressFile)
-	if err := os.WriteFile(announcement, []byte(addresses.HTTP+"\n"), 0o600); err != nil {
-		return err
-	}
-	defer os.Remove(announcement) //nolint:errcheck // The next Open removes one that is left.
-
-	group, ctx := errgroup.WithContext(ctx)
-	ready := func() bool { return true }
-	if h.Recording = recording != nil; h.Recording {
-		ready = recording.Ready
-		group.Go(func() error { return recording.Run(ctx) })
-	}
-	handler := httpapi.Handler(httpapi.Options{Service: &h.Service, Ready: ready, Stopping: ctx, Version: options.Version, Logger: h.logger})
-	group.Go(func() error { return serveHTTP(ctx, listener, handler, h.logger) })
-	options.Listening(addresses)
-	return group.Wait()
-}
-
-// prepare settles the cluster's name, and makes the recorder if there is to be one.
-func (h *History) prepare(ctx context.Context, options ServeOptions) (string, *recorder.Recorder, error) {
+func (h *History) Serve(ctx context.Context, options ServeOptions) (err error) {
+	s := &server{History: h, options: options, ready: func() bool { return true }}
+	defer func() {
+		for i := len(s.closers) - 1; i >= 0; i-- {
+			if failure := s.closers[i](); !errors.Is(failure, net.ErrClosed) {
+				err = errors.Join(err, failure)
+			}
+		}
+	}()
 	stored, err := coverage.Read(h.Store.Marks())
 	if err != nil {
-		return "", nil, err
+		return err
 	}
 	cluster := stored.Cluster
 	cluster.Name = cmp.Or(options.ClusterName, cluster.Name, options.DefaultName)
-	if options.Record != nil {
-		record := *options.Record
-		record.ClusterName, record.Logger = cluster.Name, h.logger
-		recording, err := recorder.New(ctx, h.Store, record)
-		return cluster.NameOrDefault(), recording, err
+	s.addresses.Cluster, h.Recording = cluster.NameOrDefault(), options.Record != nil
+
+	// A port that is taken must be found before the store is touched.
+	if err := errors.Join(s.addHTTP(), s.addEtcd()); err != nil {
+		return err
 	}
-	if cluster != stored.Cluster {
+	if err := s.addNATS(ctx); err != nil {
+		return err
+	}
+	if h.Recording {
+		err = s.addRecorder(ctx, cluster.Name)
+	} else if cluster != stored.Cluster {
 		marks := coverage.Marks{}
 		marks.SetCluster(cluster)
 		_, err = h.Store.Append(ctx, store.Batch{Marks: marks})
 	}
-	return cluster.NameOrDefault(), nil, err
+	if err != nil {
+		return err
+	}
+	return s.run(ctx)
 }
 
-func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, logger *slog.Logger) error {
-	server := &http.Server{
-		Handler:           handler,
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+func (s *server) run(ctx context.Context) error {
+	announcement := filepath.Join(s.Dir, addressFile)
+	if err := os.WriteFile(announcement, []byte(s.addresses.HTTP+"\n"), 0o600); err != nil {
+		return err
 	}
-	stopped := make(chan error, 1)
-	go func() { stopped <- server.Serve(listener) }()
-	select {
-	case err := <-stopped:
-		return fmt.Errorf("serve HTTP: %w", err)
-	case <-ctx.Done():
+	defer os.Remove(announcement) //nolint:errcheck // The next Open removes one that is left.
+	group, ctx := errgroup.WithContext(ctx)
+	for _, part := range s.parts {
+		group.Go(func() error { return part(ctx) })
 	}
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
-	defer cancel()
-	err := server.Shutdown(drain)
-	if errors.Is(err, context.DeadlineExceeded) {
-		err = server.Close()
+	s.options.Listening(s.addresses)
+	return group.Wait()
+}
+
+func (s *server) listen(address, advice string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with %s", err, advice)
 	}
-	<-stopped
-	return err
+	s.closers = append(s.closers, listener.Close)
+	return listener, nil
+}
+
+func (s *server) addEtcd() error {
+	if s.options.EtcdListen == Off {
+		return nil
+	}
+	listener, err := s.listen(s.options.EtcdListen, "--etcd-listen, or turn it off with --etcd-listen off")
+	if err != nil {
+		return err
+	}
+	s.addresses.Etcd = listener.Addr().String()
+	s.parts = append(s.parts, func(ctx context.Context) error {
+		return etcdapi.Serve(ctx, listener, s.Store, etcdapi.Options{Logger: s.logger, DiskBytes: s.DiskBytes})
+	})
+	return nil
+}
+
+func (s *server) addNATS(ctx context.Context) error {
+	options := s.options.NATS
+	if options.Listen == Off && options.URL == "" {
+		return nil
+	}
+	options.Service, options.Cluster, options.Logger = &s.Service, s.addresses.Cluster, s.logger
+	options.Dir = filepath.Join(s.Dir, natsDir)
+	bridge, err := natsapi.Start(ctx, options)
+	if err != nil {
+		return err
+	}
+	s.addresses.NATS = bridge.URL()
+	s.parts, s.closers = append(s.parts, bridge.Run), append(s.closers, bridge.Close)
+	s.Publishing = func() *query.NATSStatus {
+		state := bridge.State()
+		return &query.NATSStatus{URL: bridge.URL(), Revision: state.Revision, Problem: state.Problem}
+	}
+	return nil
+}
+
+func (s *server) addRecorder(ctx context.Context, name string) error {
+	options := *s.options.Record
+	options.ClusterName, options.Logger = name, s.logger
+	recording, err := recorder.New(ctx, s.Store, options)
+	if err != nil {
+		return err
+	}
+	s.parts, s.ready = append(s.parts, recording.Run), recording.Ready
+	return nil
 }

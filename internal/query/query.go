@@ -36,6 +36,8 @@ type Service struct {
 	Dir string
 	// Recording says that a recorder is running, so that the history reaches the present.
 	Recording bool
+	// Publishing, if set, says how far NATS has got.
+	Publishing func() *NATSStatus
 
 	importing sync.Mutex
 }

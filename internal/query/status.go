@@ -29,10 +29,18 @@ type Status struct {
 	Revision      int64     `json:"revision"`
 
 	TimelineRevision int64            `json:"timelineRevision" doc:"How far the timelines have been built."`
+	NATS             *NATSStatus      `json:"nats,omitempty"`
 	DiskBytes        int64            `json:"diskBytes"`
 	Resources        []ResourceStatus `json:"resources"`
 	Gaps             []events.Gap     `json:"gaps" doc:"The newest 100 gaps, open ones last."`
 	GapCount         int              `json:"gapCount"`
+}
+
+// NATSStatus says how publishing is going.
+type NATSStatus struct {
+	URL      string `json:"url"`
+	Revision int64  `json:"revision" doc:"The newest revision whose messages are all in the stream."`
+	Problem  string `json:"problem,omitempty"`
 }
 
 // ResourceStatus is one resource's part of a Status.
@@ -58,8 +66,11 @@ func (s *Service) Status(ctx context.Context) (*Status, error) {
 	status := &Status{
 		ID: h.ID, Epoch: h.Epoch, Format: h.Format, Cluster: h.Cluster.NameOrDefault(), Server: h.Cluster.Server,
 		Recording: s.Recording, From: h.FirstTime, To: h.end, FirstRevision: h.FirstRevision, Revision: h.Revision,
-		TimelineRevision: built, DiskBytes: folderSize(s.Dir), Resources: []ResourceStatus{},
+		TimelineRevision: built, DiskBytes: s.DiskBytes(), Resources: []ResourceStatus{},
 		Gaps: caveats.Gaps[max(0, len(caveats.Gaps)-statusGaps):], GapCount: len(caveats.Gaps),
+	}
+	if s.Publishing != nil {
+		status.NATS = s.Publishing()
 	}
 	for _, r := range h.resources() {
 		if r.recorded || len(r.sources) > 0 {
@@ -78,9 +89,9 @@ func (s *Service) Rebuild(ctx context.Context) (*Status, error) {
 	return s.Status(ctx)
 }
 
-// folderSize passes over files that a compaction removes meanwhile.
-func folderSize(dir string) (size int64) {
-	_ = fs.WalkDir(os.DirFS(dir), ".", func(_ string, entry fs.DirEntry, _ error) error {
+// DiskBytes returns the size of the data folder. It passes over files that a compaction removes meanwhile.
+func (s *Service) DiskBytes() (size int64) {
+	_ = fs.WalkDir(os.DirFS(s.Dir), ".", func(_ string, entry fs.DirEntry, _ error) error {
 		if entry != nil && entry.Type().IsRegular() {
 			if info, err := entry.Info(); err == nil {
 				size += info.Size()

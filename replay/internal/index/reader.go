@@ -99,15 +99,14 @@ func (r *Reader) replay(id PodID, from, to int64, visit func(*fold.Pod)) (pod *f
 	if to < id.Created {
 		return pod, end
 	}
-	var start int64
-	if before := min(from, to) - id.Created; before > 0 && r.last(prefix, prefix.at(before+1)) {
-		start = key(r.it.Key()).lastNumber(0)
-	}
+	r.it.SetBounds(prefix, prefix.at(to-id.Created+1))
+	valid := r.found(r.it.SeekLT(prefix.at(max(min(from, to)-id.Created, 0) + 1)))
 	var step fold.Step
-	for chunk := range r.scan(prefix.at(start), prefix.at(to-id.Created+1)) {
+	// With from at to, the first chunk is also the last.
+	for first := true; valid; first, valid = false, from < to && r.found(r.it.Next()) {
 		c := r.value()
-		end = tail{offset: chunk.lastNumber(0)}
-		if pod.Code(&c); visit != nil && end.offset == start {
+		end = tail{offset: key(r.it.Key()).lastNumber(0)}
+		if pod.Code(&c); visit != nil && first {
 			visit(pod)
 		}
 		for ; c.More(); end.steps++ {

@@ -3,48 +3,53 @@ package feed
 import (
 	"context"
 	"encoding/json"
+	"math"
 
 	"github.com/podtape/podtape/store"
 )
 
 // checkpoint ties a sequence to a place, for when age or a purge has removed the
-// stream's tail. It is a mark of the store, saved before each progress message.
-// So all that we have published since came from the history, and can be counted again:
+// stream's tail. It is a mark of the store, saved before each progress message and
+// when publishing ends. So what we published since can be counted off the history:
 //
-//	sequence   7    8         9      10     the stream's last
-//	           pod  progress  event  pod
-//	checkpoint {Sequence: 7, Next: progress}: the tail is the second message after 7's.
+//	sequence  7    8         9      10
+//	message   pod  progress  event  pod
+//
+// With {Sequence: 7, Progress: true}, a stream emptied at 10 ended two messages after Tail.
 type checkpoint struct {
 	Sequence uint64 `json:"sequence"`
 	Tail     stamp  `json:"tail"`
-	Next     next   `json:"next"`
+	sequel
 }
 
-// next says what we published after a checkpoint, if anything.
-type next string
+// sequel says what of ours may follow a checkpoint.
+type sequel struct {
+	// Progress means that a progress message comes first.
+	Progress bool `json:"progress,omitempty"`
+	// Most bounds the messages from the history, so that another publisher's are not counted.
+	Most uint64 `json:"most"`
+}
 
-const (
-	nextHistory  next = "history"
-	nextProgress next = "progress" // One progress message, and then history.
-	nextNothing  next = "nothing"
-)
+const unbounded = math.MaxUint32
 
 // history returns how many of the sequences from one to another, both included,
 // we would have filled from the history.
 func (c *checkpoint) history(from, to uint64) uint64 {
-	if c == nil || c.Next == nextNothing {
+	if c == nil {
 		return 0
 	}
-	if from = max(from, c.Sequence+1); from == c.Sequence+1 && c.Next == nextProgress {
-		from++
+	before := c.Sequence
+	if c.Progress {
+		before++
 	}
+	from, to = max(from, before+1), min(to, before+c.Most)
 	return max(to+1, from) - from
 }
 
 func (s *Stream) markName() string { return "nats/" + s.instance }
 
-func (s *Stream) save(ctx context.Context, next next) error {
-	mark := encode(checkpoint{Sequence: s.sequence, Tail: s.tail, Next: next})
+func (s *Stream) save(ctx context.Context, next sequel) error {
+	mark := encode(checkpoint{s.sequence, s.tail, next})
 	_, err := s.Store.Append(ctx, store.Batch{Marks: map[string][]byte{s.markName(): mark}})
 	return err
 }

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/podtape/podtape/store"
 )
 
@@ -33,10 +31,10 @@ func (s *Stream) Publish(ctx context.Context) error {
 		resumed := s.sequence
 		if err == nil {
 			err = s.follow(ctx)
+			err = errors.Join(err, s.save(context.WithoutCancel(ctx), sequel{Most: s.unanswered}))
 		}
 		// Another's message in the stream is no outage, as long as ours get in too.
-		overtaken := refusedWith(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant)
-		if !overtaken || s.sequence == resumed {
+		if !overtaken(err) || s.sequence == resumed {
 			return fmt.Errorf("publish to the stream %s: %w", s.name, err)
 		}
 		if err := s.claim(ctx); err != nil {
@@ -46,6 +44,11 @@ func (s *Stream) Publish(ctx context.Context) error {
 }
 
 func (s *Stream) follow(ctx context.Context) error {
+	s.unanswered = 0
+	if err := s.save(ctx, sequel{Most: unbounded}); err != nil {
+		return err
+	}
+
 	// The next page is composed while one is sent, and progress goes on while
 	// composing waits for the timelines.
 	pages := make(chan page)
@@ -76,7 +79,7 @@ func (s *Stream) follow(ctx context.Context) error {
 				s.Published(s.tail.Revision)
 			}
 		case <-dueOnceWhole:
-			if err := s.save(ctx, nextProgress); err != nil {
+			if err := s.save(ctx, sequel{Progress: true, Most: unbounded}); err != nil {
 				return err
 			}
 			if err := s.write(ctx, []message{s.composer.progress(s.tail, s.sequence)}); err != nil {
@@ -88,7 +91,7 @@ func (s *Stream) follow(ctx context.Context) error {
 				s.Published(s.tail.Revision)
 			}
 		case <-ctx.Done():
-			return errors.Join(ctx.Err(), s.save(context.WithoutCancel(ctx), nextNothing))
+			return ctx.Err()
 		}
 	}
 }

@@ -31,10 +31,7 @@ func (s *Stream) resume(ctx context.Context) error {
 			s.tail, err = s.advance(ctx, *known, removed)
 		}
 	}
-	if err != nil {
-		return err
-	}
-	return s.save(ctx, nextHistory)
+	return err
 }
 
 // findTail walks back from the stream's end to a message of ours, or else to the
@@ -106,6 +103,7 @@ func (s *Stream) advance(ctx context.Context, at stamp, count uint64) (stamp, er
 	if count == 0 {
 		return at, nil
 	}
+	s.Logger.Warn("the NATS stream's last messages were removed; they are taken to have been podtape's", "stream", s.name, "messages", count, "after", at.place.String())
 	for change, err := range s.Store.Events(ctx, at.nextRevision(), s.Store.Revision(), nil) {
 		if err != nil {
 			return at, err

@@ -45,6 +45,8 @@ type Stream struct {
 	// sequence is the stream's last, and tail our last message up to it.
 	sequence uint64
 	tail     stamp
+	// unanswered counts the messages from the history in a failed write that may have been stored.
+	unanswered uint64
 }
 
 // Open creates the stream, or checks whose it is and brings its settings up to date.

@@ -43,6 +43,11 @@ func (s *Stream) send(ctx context.Context, messages []message) error {
 	return nil
 }
 
+// overtaken reports whether a write was refused because the stream no longer ends where it did.
+func overtaken(err error) bool {
+	return refusedWith(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant)
+}
+
 func refusedWith(err error, codes ...jetstream.ErrorCode) bool {
 	refusal, refused := errors.AsType[*jetstream.APIError](err)
 	return refused && slices.Contains(codes, refusal.ErrorCode)
@@ -81,6 +86,9 @@ func (s *Stream) write(ctx context.Context, messages []message) error {
 		out.Header.Set("Nats-Batch-Commit", "1")
 	}
 	if err := s.commit(ctx, out); err != nil {
+		if messages[0].Kind != progressKind && !overtaken(err) && !refusedWith(err, batchTooLarge) {
+			s.unanswered = uint64(len(messages))
+		}
 		return err
 	}
 	s.sequence, s.tail = s.sequence+uint64(len(messages)), messages[len(messages)-1].stamp

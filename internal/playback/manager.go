@@ -1,0 +1,85 @@
+package playback
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// Limit is the most replays that a manager holds at once.
+	Limit = 64
+	// Idle is how long a replay lasts with nobody reading or controlling it.
+	Idle = 10 * time.Minute
+)
+
+var (
+	// ErrGone is the answer about any ID that is not a running replay's.
+	ErrGone = fmt.Errorf("no such replay: it was stopped, or went unused for %.0f minutes, or its server was restarted", Idle.Minutes())
+	// ErrTooMany refuses a replay beyond the limit.
+	ErrTooMany = fmt.Errorf("%d replays are running, which is the limit: stop one, or wait for one to go unused for %.0f minutes", Limit, Idle.Minutes())
+
+	errClosed = errors.New("the history is closed")
+)
+
+// Manager holds the replays that are running. Its zero value is ready.
+type Manager struct {
+	// mu is taken before a replay's.
+	mu      sync.Mutex
+	running map[string]*Replay
+	closed  bool
+}
+
+// Start begins a replay, which lasts until Stop or Close, or until it has been Idle.
+func (m *Manager) Start(plan Plan) (*Replay, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch {
+	case m.closed:
+		return nil, errClosed
+	case len(m.running) >= Limit:
+		return nil, ErrTooMany
+	case m.running == nil:
+		m.running = map[string]*Replay{}
+	}
+	r := &Replay{id: strings.ToLower(rand.Text()), plan: plan, changed: make(chan struct{}), clock: clock{
+		history: plan.History, start: plan.Start, end: plan.End,
+		speed: plan.Speed, paused: plan.Paused, anchor: plan.Start, anchored: time.Now(),
+	}}
+	r.life, r.stop = context.WithCancel(context.Background())
+	r.expiry = time.AfterFunc(Idle, func() { m.Stop(r) })
+	m.running[r.id] = r
+	return r, nil
+}
+
+// Get returns a running replay, or ErrGone.
+func (m *Manager) Get(id string) (*Replay, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if r := m.running[id]; r != nil {
+		return r, nil
+	}
+	return nil, ErrGone
+}
+
+// Stop ends a replay, if it is still running.
+func (m *Manager) Stop(r *Replay) {
+	m.mu.Lock()
+	delete(m.running, r.id)
+	m.mu.Unlock()
+	r.end()
+}
+
+// Close ends every replay and refuses new ones. No clock uses its history afterwards.
+func (m *Manager) Close() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, r := range m.running {
+		r.end()
+	}
+	m.running, m.closed = nil, true
+}

@@ -1,0 +1,160 @@
+package playback
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// Plan says what a replay plays.
+type Plan struct {
+	History History
+	// Start is before the window's first event, and End at or after its last.
+	Start, End Position
+	Speed      Speed
+	Paused     bool
+	Focus      Focus
+}
+
+// Focus is the part of the history that a replay's followers print or publish. The clock ignores it.
+type Focus struct {
+	Namespace, LabelSelector, FieldSelector string
+	// Incident is the ID of the incident that is played, if one is.
+	Incident string
+	// Pods, unless it is nil, holds the UIDs of the only pods to show.
+	Pods map[string]bool
+	// NATS is the subject that the replay's messages are under, if it is published.
+	NATS string
+}
+
+// Replay is one window on one clock. It is safe for concurrent use.
+type Replay struct {
+	id   string
+	plan Plan
+	// life ends when the replay is gone.
+	life context.Context
+	stop context.CancelFunc
+
+	mu      sync.Mutex
+	clock   clock
+	rewinds int
+	rewound Position
+	changed chan struct{}
+	// alarm closes changed. expiry stops the replay.
+	alarm, expiry *time.Timer
+}
+
+// ID is unguessable, and safe in a URL and as a token of a NATS subject.
+func (r *Replay) ID() string { return r.id }
+
+// Plan returns what the replay was started with.
+func (r *Replay) Plan() Plan { return r.plan }
+
+// Read returns where the clock stands, or ErrGone. It keeps the replay alive.
+func (r *Replay) Read() (Reading, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.use(time.Now())
+}
+
+// Peek is Read for a follower that is no sign of anyone's interest.
+func (r *Replay) Peek() (Reading, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.read(time.Now())
+}
+
+func (r *Replay) use(now time.Time) (Reading, error) {
+	reading, err := r.read(now)
+	if err == nil {
+		r.expiry.Reset(Idle)
+	}
+	return reading, err
+}
+
+func (r *Replay) read(now time.Time) (Reading, error) {
+	if r.life.Err() != nil {
+		return Reading{}, ErrGone
+	}
+	at, err := r.clock.position(now)
+	if err != nil {
+		return Reading{}, err
+	}
+	wait, err := r.clock.untilChange(at, Idle/4)
+	if err != nil {
+		return Reading{}, err
+	}
+	// Setting a pending alarm again would put it off, perhaps past an event that an earlier reader waits for.
+	if r.alarm == nil {
+		changed := r.changed
+		r.alarm = time.AfterFunc(wait, func() {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			if r.changed == changed {
+				r.announce()
+			}
+		})
+	}
+	return Reading{
+		Revision: at.Revision, Time: at.Time, Rewinds: r.rewinds, Rewound: r.rewound,
+		Speed: r.clock.speed, Paused: r.clock.paused, Ended: !at.before(r.clock.end), Changed: r.changed,
+	}, nil
+}
+
+func (r *Replay) announce() {
+	if r.alarm != nil {
+		r.alarm.Stop()
+	}
+	close(r.changed)
+	r.changed, r.alarm = make(chan struct{}), nil
+}
+
+// Control is a change to a replay's clock. What it leaves unset stays as it is.
+type Control struct {
+	Paused *bool
+	Speed  Speed
+	// Seek returns where to go from where the clock stands. The answer is clipped to the window.
+	Seek func(from Position) (Position, error)
+}
+
+// Apply makes all of a change or none of it, and returns the reading that follows.
+func (r *Replay) Apply(control Control) (Reading, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := time.Now()
+	reading, err := r.use(now)
+	if err != nil {
+		return Reading{}, err
+	}
+	at := Position{reading.Revision, reading.Time}
+	if control.Seek != nil {
+		target, err := control.Seek(at)
+		if err != nil {
+			return Reading{}, err
+		}
+		if target = r.clock.clip(target); target.before(at) {
+			r.rewinds, r.rewound = r.rewinds+1, target
+		}
+		at = target
+	}
+	r.clock.anchor, r.clock.anchored = at, now
+	if control.Paused != nil {
+		r.clock.paused = *control.Paused
+	}
+	if control.Speed > 0 {
+		r.clock.speed = control.Speed
+	}
+	r.announce()
+	return r.read(now)
+}
+
+// Gone is closed when the replay has been stopped, or has expired.
+func (r *Replay) Gone() <-chan struct{} { return r.life.Done() }
+
+func (r *Replay) end() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stop()
+	r.expiry.Stop()
+	r.announce()
+}

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/podtape/podtape/events"
@@ -37,8 +38,8 @@ func must(t testing.TB, err error) {
 
 func same[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
-		t.Fatalf("%s differs (-want +got):\n%.3000s", what, diff)
+	if !cmp.Equal(want, got, cmp.Comparer(proto.Equal)) {
+		t.Fatalf("%s differs (-want +got):\n%.3000s", what, cmp.Diff(want, got, protocmp.Transform()))
 	}
 }
 

@@ -58,6 +58,7 @@ func TestForbiddenThenGranted(t *testing.T) {
 	// Rights are checked only when a watch begins.
 	check(t, p.Terminate())
 	c.remove(binding)
+	c.awaitForbidden("newcomer", "configmaps")
 	c.createConfigMap("late")
 	p.start()
 	p.awaitOpenGap(c, "configmaps")

@@ -88,6 +88,19 @@ func (c *cluster) grant(user string, resources ...string) string {
 	return "rolebindings." + group + "/" + name
 }
 
+// awaitForbidden waits until the API server's own cache of rights has caught up.
+func (c *cluster) awaitForbidden(user, resource string) {
+	c.t.Helper()
+	eventually(c.t, func() error {
+		review := c.do(http.MethodPost, "/apis/authorization.k8s.io/v1/subjectaccessreviews", fmt.Sprintf(
+			`{"spec":{"user":%q,"resourceAttributes":{"namespace":%q,"verb":"list","resource":%q}}}`, user, c.namespace, resource))
+		if review.Get("status.allowed").Bool() {
+			return fmt.Errorf("%s may still list %s", user, resource)
+		}
+		return nil
+	})
+}
+
 func (c *cluster) kubeconfig(user string) string {
 	c.t.Helper()
 	path, err := c.Kubeconfig(user)

@@ -35,7 +35,8 @@ func serve(t *testing.T, kubeconfig string, args ...string) *podtape {
 	check(t, err)
 	dir := t.TempDir()
 	p := &podtape{t: t, data: filepath.Join(dir, "data"), log: filepath.Join(dir, "serve.log"), address: address}
-	p.args = append([]string{"serve", "--data", p.data, "--listen", address, "--kubeconfig", kubeconfig}, args...)
+	// A test that needs one of the other servers names its flag again, with a free address.
+	p.args = append([]string{"serve", "--data", p.data, "--kubeconfig", kubeconfig, "--listen", address, "--etcd-listen", "off", "--nats-listen", "off"}, args...)
 	t.Cleanup(func() {
 		if p.Process == nil {
 			return

@@ -47,24 +47,26 @@ func TestDeploymentThroughKillsAndRestarts(t *testing.T) {
 	r.create("deployments.apps", `{"metadata":{"name":"web"},"spec":{"replicas":2,"selector":{"matchLabels":{"app":"web"}},
 		"template":{"metadata":{"labels":{"app":"web"}},"spec":{"containers":[{"name":"app","image":"web:1"}]}}}}`)
 	r.runUntil("web:1", "web:1")
-	firstPod := r.get("pods").Get("items.0.metadata.name").Str
+	r.setImage("web:2")
+	r.runUntil("web:2", "web:2")
+	gone := r.get("pods").Get("items.0.metadata.name").Str
 
 	t.Log("podtape is killed as a rollout begins, and resumes when it is over")
-	r.setImage("web:2")
+	r.setImage("web:3")
 	r.kill(events.Delayed)
-	r.runUntil("web:2", "web:2")
+	r.runUntil("web:3", "web:3")
 	r.restart()
 	r.wantEveryVersionOnce(begin)
 
 	t.Log("the API server restarts in the middle of a rollout, under a running podtape")
-	r.setImage("web:3")
+	r.setImage("web:4")
 	r.sample()
 	check(t, r.StopAPIServer())
 	outage := time.Now()
 	r.podtape.awaitOpenGap(r.cluster, "pods")
 	check(t, r.StartAPIServer())
 	r.awaitCurrent()
-	r.runUntil("web:3", "web:3")
+	r.runUntil("web:4", "web:4")
 
 	t.Log("the Deployment is deleted while podtape is dead, and a restart expires the cursors")
 	r.kill(events.Lost)
@@ -76,12 +78,12 @@ func TestDeploymentThroughKillsAndRestarts(t *testing.T) {
 
 	r.wantSamples()
 	r.wantGaps(outage)
-	r.wantTimelines(firstPod)
+	r.wantTimelines(gone)
 
 	check(t, r.podtape.Terminate())
-	stored, err := run("timeline", firstPod, "--data", r.podtape.data, "-o", "json")
+	stored, err := run("timeline", gone, "--data", r.podtape.data, "-o", "json")
 	check(t, err)
-	equal(t, "pods in the stopped store", []string{firstPod}, texts(gjson.GetBytes(stored, "pods.#.name")))
+	equal(t, "pods in the stopped store", []string{gone}, texts(gjson.GetBytes(stored, "pods.#.name")))
 }
 
 func (r *rollout) setImage(image string) {
@@ -183,7 +185,7 @@ func (r *rollout) wantSamples() {
 			states[s.lists[resource]] = true
 		}
 		r.t.Logf("%s: %d of %d samples lie outside gaps, with %d different states", resource, compared, len(r.samples), len(states))
-		if len(states) < 4 {
+		if len(states) < 6 {
 			r.t.Errorf("%s: too few states were compared to prove anything", resource)
 		}
 	}

@@ -44,12 +44,12 @@ func TestAnotherClusterEndsRecording(t *testing.T) {
 
 func TestTransientFailureDoesNotWeakenIdentity(t *testing.T) {
 	for name, test := range map[string]struct {
-		path, problem string
-		code          int
+		problem string
+		code    int
 	}{
-		"503":                  {"kube-system", unreachable, http.StatusServiceUnavailable},
-		"not yet created":      {"kube-system", unavailable, http.StatusNotFound},
-		"roles not yet loaded": {"/", forbidden, http.StatusForbidden},
+		"503":                  {unreachable, http.StatusServiceUnavailable},
+		"not yet created":      {unavailable, http.StatusNotFound},
+		"roles not yet loaded": {forbidden, http.StatusForbidden},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -57,7 +57,14 @@ func TestTransientFailureDoesNotWeakenIdentity(t *testing.T) {
 			r.stop()
 			r.edit(func() { r.uid = "second" })
 			r.put("a/theirs", "1")
-			r.refuse(test.path, test.code)
+			// All else works, as if the server had recovered right after these.
+			r.setScript(func(w http.ResponseWriter, request *http.Request) bool {
+				fails := request.URL.Path == "/api" || strings.HasSuffix(request.URL.Path, "/kube-system")
+				if fails {
+					w.WriteHeader(test.code)
+				}
+				return fails
+			})
 			r.start()
 			r.wantSources("pods/: " + test.problem)
 			r.setScript(nil)

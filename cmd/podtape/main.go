@@ -42,7 +42,8 @@ Try "podtape demo" first. It needs no cluster.`,
 		SilenceUsage:  true,
 	}
 	addGroup(root, "Record:", serveCommand(), demoCommand(), importCommand())
-	addGroup(root, "Ask:", getCommand(), timelineCommand(), diffCommand(), watchCommand(), exportCommand())
+	addGroup(root, "Ask:", incidentsCommand(), timelineCommand(), getCommand(), diffCommand(), findCommand())
+	addGroup(root, "Follow and share:", watchCommand(), replayCommand(), kubeconfigCommand(), exportCommand())
 	addGroup(root, "Upkeep:", statusCommand(), rebuildCommand(), versionCommand())
 	root.SetGlobalNormalizationFunc(flagAliases)
 

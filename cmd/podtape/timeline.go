@@ -34,7 +34,7 @@ the story of every pod.
 		RunE: func(command *cobra.Command, args []string) error {
 			return q.ask(command.Context(), func(history query.API) error {
 				request := query.TimelineRequest{Target: strings.Join(args, "/"), Selection: q.picked.selection(), Window: q.moments.window()}
-				// Lanes show no Events, and only a target can lead to a story.
+				// Only a target can lead to a story, and all pods' Events would be most of the answer.
 				request.SkipEvents = q.output.format == formatName || q.output.format == "" && request.Target == ""
 				result, err := history.Timeline(command.Context(), request)
 				if err != nil {
@@ -64,7 +64,11 @@ func printTimelines(q *question, result *query.Timelines, target string) error {
 		}
 		return out.Flush()
 	}
-	note("From %s to %s (revision %d)", q.moments.show(result.From), q.moments.show(result.To), result.Revision)
+	asLanes := q.output.format != formatWide && !namesThePods(target, result.Pods)
+	// On a terminal, the title of the lanes already says this.
+	if !asLanes || !isTerminal(os.Stdout) {
+		note("From %s to %s (revision %d)", q.moments.show(result.From), q.moments.show(result.To), result.Revision)
+	}
 	if len(result.Pods) == 0 {
 		q.heed(result.Caveats)
 		note("No pods lived then.")
@@ -73,7 +77,7 @@ func printTimelines(q *question, result *query.Timelines, target string) error {
 	// Lanes and stories show the gaps themselves.
 	q.heed(query.Caveats{Warnings: result.Warnings})
 	look := style(q.moments.zone)
-	if q.output.format != formatWide && !namesThePods(target, result.Pods) {
+	if asLanes {
 		if err := render.Lanes(out, look, result.Pods, result.Gaps, result.From, result.To); err != nil {
 			return err
 		}

@@ -11,6 +11,8 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -105,8 +107,19 @@ func TestRoutes(t *testing.T) {
 		return reply
 	}
 	description := gjson.Parse(call(http.MethodGet, "/openapi.json").Body.String())
-	if got, want := description.Get("paths.@keys").Raw, `["/v1/diff","/v1/export","/v1/import","/v1/objects","/v1/rebuild","/v1/status","/v1/timeline","/v1/watch"]`; got != want {
-		t.Errorf("described paths: %s", got)
+	manual, err := os.ReadFile("../../docs/api.md")
+	must(t, err)
+	var described, documented []string
+	for path, methods := range description.Get("paths").ForEach {
+		for method := range methods.ForEach {
+			described = append(described, strings.ToUpper(method.Str)+" "+path.Str)
+		}
+	}
+	for _, route := range regexp.MustCompile("`([A-Z]+ /v1/[^`?]*)").FindAllSubmatch(manual, -1) {
+		documented = append(documented, string(route[1]))
+	}
+	if diff := cmp.Diff(slices.Sorted(slices.Values(documented)), slices.Sorted(slices.Values(described))); diff != "" {
+		t.Errorf("routes (-docs/api.md +openapi.json):\n%s", diff)
 	}
 	if got := description.Get("paths./v1/objects.get.parameters.#.name").Raw; got != `["resource","name","at","tz","namespace","labelSelector","fieldSelector","limit","continue"]` {
 		t.Errorf("described parameters: %s", got)

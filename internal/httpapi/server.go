@@ -62,6 +62,9 @@ func Handler(options Options) http.Handler {
 	stream(s, exportPath, "export", "A recording: a HEADER line, the events, and a last PROGRESS line", s.Service.Export)
 	stream(s, watchPath, "watch", "Changes from the past into the present: a WATCH line, then recording lines, with PROGRESS every few seconds", s.watch)
 	s.addImport()
+	s.addIncidents()
+	s.addFind()
+	s.addReplay()
 
 	s.mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintf(w, "podtape %s\n\nThe JSON API is under /v1/, and described at /openapi.json.\n", options.Version)

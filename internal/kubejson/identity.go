@@ -63,7 +63,10 @@ func WithType(item []byte, apiVersion, kind string) []byte {
 func Labels(object []byte) map[string]string {
 	labels := map[string]string{}
 	for name, value := range gjson.GetBytes(object, "metadata.labels").ForEach {
-		labels[name.Str] = value.Str
+		// ForEach visits a null as one value without a name.
+		if name.Str != "" {
+			labels[name.Str] = value.Str
+		}
 	}
 	return labels
 }

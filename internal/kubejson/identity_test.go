@@ -54,3 +54,9 @@ func TestWithType(t *testing.T) {
 		}
 	}
 }
+
+func TestNullLabelsAreNone(t *testing.T) {
+	if labels := kubejson.Labels([]byte(`{"metadata":{"labels":null}}`)); len(labels) != 0 {
+		t.Errorf("got %q", labels)
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/podtape/podtape/internal/importer"
+	"github.com/podtape/podtape/internal/playback"
 	"github.com/podtape/podtape/replay"
 	"github.com/podtape/podtape/store"
 )
@@ -26,12 +27,16 @@ type API interface {
 	Watch(ctx context.Context, request WatchRequest, out io.Writer) error
 	Import(ctx context.Context, inputs []importer.Input, warn func(string)) (importer.Result, error)
 	Rebuild(ctx context.Context) (*Status, error)
+	incidentsAPI
+	findAPI
+	replayAPI
 }
 
 // Service answers from an open store.
 type Service struct {
 	Store     *store.Store
 	Timelines *replay.Timelines
+	Replays   playback.Manager
 	// Dir is the data folder, whose size Status reports.
 	Dir string
 	// Recording says that a recorder is running, so that the history reaches the present.

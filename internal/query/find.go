@@ -1,0 +1,134 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/find"
+	"github.com/podtape/podtape/replay"
+	"github.com/podtape/podtape/store"
+)
+
+type findAPI interface {
+	Find(ctx context.Context, request FindRequest) (*Found, error)
+}
+
+// FindRequest asks which pods met some criteria, and when.
+type FindRequest struct {
+	find.Criteria
+	MinDuration string `query:"minDuration" doc:"Only intervals at least this long within the window, such as 30s."`
+	Selection
+	Window
+}
+
+// Found is the pods that matched in a window.
+type Found struct {
+	Pods     []*find.Match `json:"pods" doc:"In the order in which they first matched."`
+	From     time.Time     `json:"from"`
+	To       time.Time     `json:"to"`
+	Revision int64         `json:"revision"`
+	Caveats
+}
+
+// Find tests every version of every pod in a window. It costs what was alive at
+// the window's start, and the pod events within it.
+func (s *Service) Find(ctx context.Context, request FindRequest) (*Found, error) {
+	search, err := request.search()
+	if err != nil {
+		return nil, err
+	}
+	h, err := s.held(request.TZ)
+	if err != nil {
+		return nil, err
+	}
+	from, to, err := h.window(request.Window)
+	if err != nil {
+		return nil, err
+	}
+	if _, _, err := h.recorded(ctx, "pods", request.Namespace, to); err != nil {
+		return nil, err
+	}
+	found := &Found{From: from.time, To: to.time, Revision: to.revision}
+	if err = s.feedSearch(ctx, search, request.Namespace, from, to); err == nil {
+		found.Pods, err = search.Finish(to.time)
+	}
+	if errors.Is(err, find.ErrTooMany) || errors.Is(err, find.ErrTooCostly) {
+		return nil, fail(Refused, "%v", err)
+	} else if err != nil {
+		return nil, err
+	}
+	if doubt := search.Doubt(); doubt != nil {
+		h.warn("the where expression failed on every pod: %v", doubt)
+	}
+	if err := s.addOwners(ctx, found); err != nil {
+		return nil, err
+	}
+	found.Caveats, err = h.caveats(ctx, []string{"pods"}, request.Namespace, from.time, to.time)
+	return found, err
+}
+
+func (r FindRequest) search() (*find.Search, error) {
+	selector, err := r.parse()
+	if err != nil {
+		return nil, err
+	}
+	var minimum time.Duration
+	if r.MinDuration != "" {
+		if minimum, err = time.ParseDuration(r.MinDuration); err != nil || minimum < 0 {
+			return nil, fail(Invalid, "%q is not a duration such as 30s or 1h30m", r.MinDuration)
+		}
+	}
+	search, err := find.NewSearch(r.Criteria, minimum, func(pod []byte) bool { return selector.matches("pods", pod) })
+	if err != nil {
+		return nil, fail(Invalid, "%v", err)
+	}
+	return search, nil
+}
+
+// feedSearch opens with the state at the window's first moment, which includes the events at it.
+func (s *Service) feedSearch(ctx context.Context, search *find.Search, namespace string, from, to point) error {
+	opening := from.revision - 1
+	if at, err := s.Store.TimeOf(min(from.revision, to.revision)); err != nil {
+		return err
+	} else if at.Equal(from.time) {
+		opening = min(from.revision, to.revision)
+	}
+	for pod, err := range s.Store.List(ctx, store.Within("pods", namespace), opening) {
+		if err == nil {
+			err = search.Add(ctx, events.Event{Revision: pod.Revision, Time: from.time, Key: pod.Key, Object: pod.JSON})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	isPod := func(key events.Key) bool {
+		return key.Resource == "pods" && (namespace == "" || key.Namespace == namespace)
+	}
+	for change, err := range s.Store.Events(ctx, opening+1, to.revision, isPod) {
+		if err == nil {
+			err = search.Add(ctx, change.Event)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Service) addOwners(ctx context.Context, found *Found) error {
+	for _, match := range found.Pods {
+		last := match.Intervals[len(match.Intervals)-1].From
+		for pod, err := range s.Timelines.Pods(ctx, replay.Query{Revision: found.Revision, From: last, Namespace: match.Namespace, Name: match.Name, SkipEvents: true}) {
+			if err != nil {
+				return err
+			}
+			if pod.UID == match.UID {
+				match.Owner = pod.Owner
+				break
+			}
+		}
+	}
+	return nil
+}

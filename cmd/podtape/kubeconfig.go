@@ -1,12 +1,101 @@
 package main
 
 import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+
 	"github.com/spf13/cobra"
 	clientcmd "k8s.io/client-go/tools/clientcmd/api/v1"
 	"sigs.k8s.io/yaml"
+
+	"github.com/podtape/podtape/internal/kubeapi"
+	"github.com/podtape/podtape/internal/moment"
+	"github.com/podtape/podtape/internal/query"
 )
 
-func kubeconfigCommand() *cobra.Command { return &cobra.Command{Use: "kubeconfig"} }
+func kubeconfigCommand() *cobra.Command {
+	var q question
+	command := &cobra.Command{
+		Use:   "kubeconfig",
+		Short: "Print a kubeconfig for the cluster at a moment",
+		Long: `Print a kubeconfig with which kubectl, k9s and other clients read the cluster as it
+was at a moment, from a running podtape. Without --at, it follows the present.
+
+` + momentHelp,
+		Example: `  podtape kubeconfig --at 03:12 > past.yaml
+  kubectl --kubeconfig past.yaml get pods -A
+  k9s --kubeconfig past.yaml`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if !q.source.isServer() {
+				return needsServer(q.source)
+			}
+			return q.ask(command.Context(), func(history query.API) error {
+				status, err := history.Status(command.Context())
+				if err != nil {
+					return err
+				}
+				if err := announceMoment(&q.moments, status); err != nil {
+					return err
+				}
+				name := "podtape-" + status.Cluster + "-" + cmp.Or(q.moments.at, "live")
+				return writeData(kubeconfigFor(name, serverURL(q.source)+kubeapi.Root(q.moments.at, status)))
+			})
+		},
+	}
+	q.source.register(command)
+	q.moments.registerAt(command)
+	command.Flags().Lookup("at").Usage = "the `moment` (default the present, as it moves on)"
+	// They are taken only to say what to do instead.
+	command.Flags().Lookup("data").Hidden, command.Flags().Lookup("filename").Hidden = true, true
+	return command
+}
+
+func needsServer(source sourceFlags) error {
+	serve := "podtape serve --no-record --data " + source.data
+	if source.data == "" {
+		serve = "podtape serve -f " + strings.Join(source.files, " -f ")
+	}
+	return misuse("a kubeconfig needs a running podtape to point at. Leave this running:\n  %s\nand then run podtape kubeconfig without --data or -f", serve)
+}
+
+func serverURL(source sourceFlags) string {
+	address := strings.TrimRight(cmp.Or(source.url, os.Getenv("PODTAPE_URL"), defaultListen), "/")
+	if !strings.Contains(address, "://") {
+		return "http://" + address
+	}
+	return address
+}
+
+// announceMoment names the moment that was understood, and refuses one for which kubectl would get only errors.
+func announceMoment(moments *momentFlags, history *query.Status) error {
+	if moments.at == "" {
+		return nil
+	}
+	at, err := moment.Parse(moments.at, moment.Context{})
+	if err != nil {
+		return err
+	}
+	name, extent := moments.at, "the history is empty"
+	if at.Revision == 0 {
+		name = moments.show(at.Time)
+	}
+	if history.Revision > 0 {
+		extent = fmt.Sprintf("the history runs from %s to %s (revisions %d to %d)",
+			moments.show(history.From), moments.show(history.To), history.FirstRevision, history.Revision)
+	}
+	switch {
+	case at.Revision > history.Revision || at.Time.After(history.To):
+		warn(fmt.Sprintf("%s is after the end, so clients will see the last state: %s", name, extent))
+	case at.Revision == 0 && at.Time.Before(history.From):
+		return fmt.Errorf("%s is before the beginning: %s", name, extent)
+	default:
+		note("At %s", name)
+	}
+	return nil
+}
 
 // kubeconfigFor returns a kubeconfig whose one context, of the given name, points
 // at a root of the Kubernetes API such as http://127.0.0.1:9470/live.

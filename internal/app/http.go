@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/podtape/podtape/internal/httpapi"
+	"github.com/podtape/podtape/internal/kubeapi"
 )
 
 // drainTime is how long requests may go on once the server is told to stop.
@@ -26,6 +27,7 @@ func (s *server) addHTTP() error {
 		routes.Handle("/", httpapi.Handler(httpapi.Options{
 			Service: &s.Service, Ready: s.ready, Stopping: ctx, Version: s.options.Version, Logger: s.logger,
 		}))
+		kubeapi.Mount(routes, kubeapi.Options{Service: &s.Service, Stopping: ctx, Logger: s.logger})
 		return serveHTTP(ctx, listener, routes, s.logger)
 	})
 	return nil

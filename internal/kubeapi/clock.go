@@ -1,0 +1,125 @@
+package kubeapi
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"net/http"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podtape/podtape/internal/playback"
+	"github.com/podtape/podtape/internal/query"
+	"github.com/podtape/podtape/store"
+)
+
+// clock says how much of the history a root shows. Each request has its own.
+type clock interface {
+	// view returns the cluster as it stands now.
+	view() (*query.KubeView, error)
+	// follow is store.Watch, held back to the clock. It comes after view.
+	follow(ctx context.Context, options store.WatchOptions) iter.Seq2[store.Update, error]
+}
+
+type live struct{ service *query.Service }
+
+func (l live) view() (*query.KubeView, error) { return l.service.KubeAt("") }
+
+func (l live) follow(ctx context.Context, options store.WatchOptions) iter.Seq2[store.Update, error] {
+	return l.service.Store.Watch(ctx, options)
+}
+
+type frozen struct {
+	service  *query.Service
+	moment   string
+	revision int64
+}
+
+func (f *frozen) view() (*query.KubeView, error) {
+	view, err := f.service.KubeAt(f.moment)
+	if isAbsent(err) {
+		// As NotFound, clients would take it to mean that there were no such objects.
+		return nil, failure(http.StatusRequestedRangeNotSatisfiable, "OutOfRange", "%v", err)
+	} else if err != nil {
+		return nil, err
+	}
+	f.revision = view.Revision
+	return view, nil
+}
+
+func (f *frozen) follow(ctx context.Context, options store.WatchOptions) iter.Seq2[store.Update, error] {
+	return followReadings(ctx, f.service.Store, options, func() (playback.Reading, error) {
+		return playback.Reading{Revision: f.revision}, nil
+	})
+}
+
+type replaying struct {
+	service *query.Service
+	id      string
+	// rewinds is the count that view saw.
+	rewinds int
+}
+
+func (r *replaying) read() (reading playback.Reading, err error) {
+	replay, err := r.service.Replays.Get(r.id)
+	if err == nil {
+		reading, err = replay.Read()
+	}
+	if errors.Is(err, playback.ErrGone) {
+		// Not 410, which an informer would answer by listing again without a pause.
+		return reading, notFound("replay %q has ended or expired, or never was; start one with \"podtape replay\"", r.id)
+	}
+	return reading, err
+}
+
+func (r *replaying) view() (*query.KubeView, error) {
+	reading, err := r.read()
+	if err != nil {
+		return nil, err
+	}
+	r.rewinds = reading.Rewinds
+	return r.service.KubeReplaying(reading.Revision, reading.Time)
+}
+
+func (r *replaying) follow(ctx context.Context, options store.WatchOptions) iter.Seq2[store.Update, error] {
+	return followReadings(ctx, r.service.Store, options, func() (playback.Reading, error) {
+		reading, err := r.read()
+		if err == nil && reading.Rewinds != r.rewinds {
+			err = failure(http.StatusGone, metav1.StatusReasonExpired, "the replay went back to revision %d; list again", reading.Revision)
+		}
+		return reading, err
+	})
+}
+
+// stride is how many revisions a watch catches up on between readings of its clock.
+const stride = 256
+
+// followReadings yields the changes up to wherever a clock stands, as store.Watch does up to the present.
+func followReadings(ctx context.Context, history *store.Store, options store.WatchOptions, read func() (playback.Reading, error)) iter.Seq2[store.Update, error] {
+	return func(yield func(store.Update, error) bool) {
+		for reached := options.From - 1; ; {
+			reading, err := read()
+			if err = errors.Join(ctx.Err(), err); err != nil {
+				yield(store.Update{}, err)
+				return
+			}
+			to := min(reading.Revision, reached+stride)
+			for change, err := range history.Events(ctx, reached+1, to, options.Match) {
+				if !yield(store.Update{Changes: []store.Change{change}, Revision: change.Revision}, err) || err != nil {
+					return
+				}
+			}
+			if reached = to; !yield(store.Update{Revision: reached}, nil) {
+				return
+			}
+			if reached == reading.Revision {
+				select {
+				case <-reading.Changed:
+				case <-time.After(options.Idle):
+				case <-ctx.Done():
+				}
+			}
+		}
+	}
+}

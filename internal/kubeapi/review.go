@@ -1,0 +1,91 @@
+package kubeapi
+
+import (
+	"io"
+	"net/http"
+	"slices"
+
+	authorization "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+
+	"github.com/podtape/podtape/internal/query"
+)
+
+const maxReviewBytes = 64 << 10
+
+// reviews are the only POSTs that are served. They change nothing.
+var reviews = map[string]func(*call) error{
+	"apis/authorization.k8s.io/v1/selfsubjectaccessreviews": (*call).reviewAccess,
+	"apis/authorization.k8s.io/v1/selfsubjectrulesreviews":  (*call).reviewRules,
+}
+
+// reviewDecoder reads JSON and protobuf. With an empty scheme it fills whatever it is given.
+var reviewDecoder = serializer.NewCodecFactory(runtime.NewScheme()).UniversalDeserializer()
+
+// review reads a review, has it judged, and sends it back.
+func (c *call) review(review runtime.Object, kind string, judge func(*query.KubeView) error) error {
+	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, maxReviewBytes))
+	if err == nil {
+		_, _, err = reviewDecoder.Decode(body, nil, review)
+	}
+	if err != nil {
+		return badRequest("bad %s: %v", kind, err)
+	}
+	view, err := c.clock.view()
+	if err == nil {
+		err = judge(view)
+	}
+	if err != nil {
+		return err
+	}
+	review.GetObjectKind().SetGroupVersionKind(authorization.SchemeGroupVersion.WithKind(kind))
+	c.w.WriteHeader(http.StatusCreated)
+	return c.sendJSON(review)
+}
+
+func (c *call) reviewAccess() error {
+	var review authorization.SelfSubjectAccessReview
+	return c.review(&review, "SelfSubjectAccessReview", func(view *query.KubeView) error {
+		reason, err := c.objection(view, review.Spec)
+		review.Status = authorization.SubjectAccessReviewStatus{Allowed: reason == "", Denied: reason != "", Reason: reason}
+		return err
+	})
+}
+
+// objection says why an action is denied, or is "". Reading what was not recorded
+// is denied too: k9s hides a failed list, and would show an empty one.
+func (c *call) objection(view *query.KubeView, action authorization.SelfSubjectAccessReviewSpec) (string, error) {
+	asked := action.ResourceAttributes
+	switch {
+	case asked == nil && action.NonResourceAttributes != nil && action.NonResourceAttributes.Verb == "get":
+		return "", nil
+	case asked != nil && unserved[asked.Subresource] != "":
+		return unserved[asked.Subresource], nil
+	case asked == nil || !slices.Contains(readVerbs, asked.Verb):
+		return readOnly, nil
+	case asked.Resource == "*":
+		return "", nil
+	}
+	name := target{group: asked.Group, resource: asked.Resource}.fullName()
+	_, err := view.Collection(c.r.Context(), name, query.Selection{Namespace: asked.Namespace})
+	if isAbsent(err) {
+		return notFound("%v", err).Error(), nil
+	}
+	return "", err
+}
+
+func (c *call) reviewRules() error {
+	var review authorization.SelfSubjectRulesReview
+	return c.review(&review, "SelfSubjectRulesReview", func(view *query.KubeView) error {
+		review.Status = authorization.SubjectRulesReviewStatus{NonResourceRules: []authorization.NonResourceRule{}}
+		for _, resource := range view.Resources() {
+			if name := schema.ParseGroupResource(resource.Name); resource.Served {
+				review.Status.ResourceRules = append(review.Status.ResourceRules,
+					authorization.ResourceRule{Verbs: readVerbs, APIGroups: []string{name.Group}, Resources: []string{name.Resource}})
+			}
+		}
+		return nil
+	})
+}

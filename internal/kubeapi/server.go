@@ -1,0 +1,149 @@
+// Package kubeapi serves a history as a read-only Kubernetes API, under three
+// roots: /at/{moment} is frozen, /live follows the present, and /replay/{id}
+// follows a replay's clock. docs/kubectl.md describes it for users.
+package kubeapi
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"hash/crc32"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/podtape/podtape/internal/query"
+)
+
+// Options says what to serve.
+type Options struct {
+	Service *query.Service
+	// Stopping ends the watches, which would otherwise outlast any wait for requests to finish.
+	Stopping context.Context
+	Logger   *slog.Logger
+
+	// bookmarkEvery is also how often an idle watch reads its clock, which keeps a replay alive.
+	bookmarkEvery time.Duration
+}
+
+type server struct {
+	Options
+	// firstVersions holds the apiVersion of a resource's first event, by resource.
+	firstVersions sync.Map
+}
+
+// Mount adds the three roots to a mux.
+func Mount(mux *http.ServeMux, options Options) {
+	options.bookmarkEvery = cmp.Or(options.bookmarkEvery, 10*time.Second)
+	s := &server{Options: options}
+	root := func(pattern string, clockOf func(*http.Request) clock) {
+		mux.HandleFunc(pattern+"/{path...}", func(w http.ResponseWriter, r *http.Request) {
+			// Answers hold the cluster's text, which no browser may take for a page.
+			w.Header().Set("X-Content-Type-Options", "nosniff")
+			w.Header().Set("Content-Type", jsonType)
+			c := &call{server: s, w: w, r: r, parameters: r.URL.Query(), clock: clockOf(r)}
+			if err := c.route(); err != nil {
+				c.fail(err)
+			}
+		})
+	}
+	root("/at/{moment}", func(r *http.Request) clock { return &frozen{service: s.Service, moment: r.PathValue("moment")} })
+	root("/live", func(*http.Request) clock { return live{s.Service} })
+	root("/replay/{id}", func(r *http.Request) clock { return &replaying{service: s.Service, id: r.PathValue("id")} })
+}
+
+// tagPrefix opens a segment that may follow a root, and that the server ignores.
+const tagPrefix = "~"
+
+// Root returns the path that a kubeconfig names for an absolute moment, or for
+// the present if it is "". kubectl keeps discovery for six hours by URL, so the
+// path ends in a tag that differs for another store or other resources.
+func Root(moment string, history *query.Status) string {
+	tag := crc32.NewIEEE()
+	fmt.Fprintln(tag, history.ID, history.Epoch)
+	for _, resource := range history.Resources {
+		fmt.Fprintln(tag, resource.Name)
+	}
+	root := "/live"
+	if moment != "" {
+		root = "/at/" + url.PathEscape(moment)
+	}
+	return fmt.Sprintf("%s/%s%08x", root, tagPrefix, tag.Sum32())
+}
+
+// call is one request.
+type call struct {
+	*server
+	w          http.ResponseWriter
+	r          *http.Request
+	parameters url.Values
+	clock      clock
+	// begun means that the status line has gone out.
+	begun bool
+}
+
+func (c *call) route() error {
+	path := strings.FieldsFunc(c.r.PathValue("path"), func(r rune) bool { return r == '/' })
+	if len(path) > 0 && strings.HasPrefix(path[0], tagPrefix) {
+		path = path[1:]
+	}
+	joined := strings.Join(path, "/")
+	if review, found := reviews[joined]; found && c.r.Method == http.MethodPost {
+		return review(c)
+	}
+	target, isTarget := parseTarget(path)
+	if refusal := c.refusal(target.subresource); refusal != nil {
+		return refusal
+	}
+	switch {
+	case isTarget && target.resource != "":
+		return c.read(target)
+	case isTarget:
+		return c.serveResources(target.apiVersion())
+	case joined == "api":
+		return c.serveCoreVersions()
+	case joined == "apis":
+		return c.serveGroups()
+	case len(path) == 2 && path[0] == "apis":
+		return c.serveGroup(path[1])
+	case joined == "version":
+		return c.serveVersion()
+	case strings.HasPrefix(joined, "openapi/"):
+		return notFound("podtape is a read-only recording, and holds no OpenAPI schemas")
+	}
+	return notFound("podtape's Kubernetes API has /api, /apis and /version, and no /%s", joined)
+}
+
+// target is what a path under /api or /apis names.
+type target struct {
+	group, version                         string
+	namespace, resource, name, subresource string
+}
+
+func parseTarget(path []string) (t target, ok bool) {
+	switch {
+	case len(path) >= 2 && path[0] == "api":
+		t.version, path = path[1], path[2:]
+	case len(path) >= 3 && path[0] == "apis":
+		t.group, t.version, path = path[1], path[2], path[3:]
+	default:
+		return t, false
+	}
+	if len(path) >= 3 && path[0] == "namespaces" && path[2] != "status" && path[2] != "finalize" {
+		t.namespace, path = path[1], path[2:]
+	}
+	for i, part := range []*string{&t.resource, &t.name, &t.subresource} {
+		if i < len(path) {
+			*part = path[i]
+		}
+	}
+	return t, true
+}
+
+func (t target) apiVersion() string { return strings.TrimPrefix(t.group+"/"+t.version, "/") }
+
+// fullName is the resource's name in the store.
+func (t target) fullName() string { return strings.TrimSuffix(t.resource+"."+t.group, ".") }

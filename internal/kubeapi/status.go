@@ -1,0 +1,122 @@
+package kubeapi
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+
+	"github.com/podtape/podtape/internal/query"
+	"github.com/podtape/podtape/internal/termtext"
+)
+
+// Proxies and clients limit the size of headers.
+const (
+	maxWarnings      = 10
+	maxWarningLength = 400
+)
+
+// failure is an error that a client receives as a Status. kubectl prints its message as it is.
+func failure(code int32, reason metav1.StatusReason, format string, args ...any) *apierrors.StatusError {
+	return &apierrors.StatusError{ErrStatus: metav1.Status{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
+		Status:   metav1.StatusFailure, Code: code, Reason: reason, Message: termtext.Line(fmt.Sprintf(format, args...)),
+	}}
+}
+
+func notFound(format string, args ...any) *apierrors.StatusError {
+	return failure(http.StatusNotFound, metav1.StatusReasonNotFound, format, args...)
+}
+
+func badRequest(format string, args ...any) *apierrors.StatusError {
+	return failure(http.StatusBadRequest, metav1.StatusReasonBadRequest, format, args...)
+}
+
+func isAbsent(err error) bool {
+	var known *query.Error
+	return errors.As(err, &known) && known.Fault == query.Absent
+}
+
+const (
+	readOnly     = "podtape is a read-only recording: nothing in it can be changed"
+	noContainers = "podtape is a recording: it has no running containers or nodes to connect to"
+)
+
+// unserved says why each subresource that reaches past the API server is missing.
+var unserved = map[string]string{
+	"log":  "podtape does not record logs; \"kubectl describe pod\" shows a container's last exit and termination message",
+	"exec": noContainers, "attach": noContainers, "portforward": noContainers, "proxy": noContainers,
+}
+
+// refusal returns the answer to whatever is not a read of recorded objects.
+func (c *call) refusal(subresource string) error {
+	reason, refused := unserved[subresource]
+	if !refused {
+		if c.r.Method == http.MethodGet || c.r.Method == http.MethodHead {
+			return nil
+		}
+		reason = readOnly
+		c.w.Header().Set("Allow", "GET, HEAD")
+	}
+	return failure(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed, "%s", reason)
+}
+
+// statusOf turns an error into a Status, and logs one that is the server's own.
+func (c *call) statusOf(err error) metav1.Status {
+	var status *apierrors.StatusError
+	switch {
+	case errors.As(err, &status):
+	case errors.Is(err, query.ErrAhead):
+		status = failure(http.StatusGone, metav1.StatusReasonExpired, "%v; list again", err)
+	case isAbsent(err):
+		status = notFound("%v", err)
+	case errors.As(err, new(*query.Error)):
+		status = badRequest("%v", err)
+	default:
+		if c.r.Context().Err() == nil && c.Stopping.Err() == nil {
+			c.Logger.Error("a Kubernetes API request failed", "path", c.r.URL.Path, "error", err)
+		}
+		status = failure(http.StatusInternalServerError, metav1.StatusReasonInternalError, "%v", err)
+	}
+	return status.ErrStatus
+}
+
+func (c *call) fail(err error) {
+	status := c.statusOf(err)
+	if c.begun {
+		// Only a broken stream can now keep half a list from passing for a whole one.
+		panic(http.ErrAbortHandler)
+	}
+	c.w.WriteHeader(int(status.Code))
+	_ = c.sendJSON(status) // The client has left.
+}
+
+func (c *call) send(text []byte) error {
+	c.begun = true
+	_, err := c.w.Write(text)
+	return err
+}
+
+func (c *call) sendJSON(value any) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return c.send(append(text, '\n'))
+}
+
+// warn adds Warning headers, which kubectl prints.
+func (c *call) warn(warnings ...string) {
+	if more := len(warnings) - maxWarnings; more > 1 {
+		warnings = append(warnings[:maxWarnings:maxWarnings], fmt.Sprintf("and %d more warnings, which \"podtape get\" shows", more))
+	}
+	for _, warning := range warnings {
+		// It refuses only control characters and bad UTF-8, and Line leaves neither.
+		header, _ := utilnet.NewWarningHeader(299, "-", termtext.Line(fmt.Sprintf("%.*s", maxWarningLength, warning)))
+		c.w.Header().Add("Warning", header)
+	}
+}

@@ -1,0 +1,118 @@
+package query
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/podtape/podtape/internal/kubejson"
+)
+
+// ErrAhead means that a client holds a revision which a KubeView has not reached, and must list again.
+var ErrAhead = errors.New("the revision is ahead of the moment shown")
+
+// KubeView is the cluster at one point of the history, as one request to the
+// Kubernetes API sees it.
+type KubeView struct {
+	Revision int64
+	Time     time.Time
+
+	service *Service
+	held    *held
+	// replaying keeps even messages from telling what comes later.
+	replaying bool
+}
+
+// KubeAt returns the view at a moment; "" is the present.
+func (s *Service) KubeAt(moment string) (*KubeView, error) {
+	h, err := s.held("")
+	if err != nil {
+		return nil, err
+	}
+	at, err := h.at(moment)
+	if err != nil {
+		return nil, err
+	}
+	if moment == "" && !s.Recording {
+		h.warn("podtape is not recording, so this is the last state: %s", h.extent())
+	}
+	return &KubeView{Revision: at.revision, Time: at.time, service: s, held: h}, nil
+}
+
+// KubeReplaying returns the view where a replay's clock stands.
+func (s *Service) KubeReplaying(revision int64, at time.Time) (*KubeView, error) {
+	h, err := s.held("")
+	if err != nil {
+		return nil, err
+	}
+	return &KubeView{Revision: revision, Time: at, service: s, held: h, replaying: true}, nil
+}
+
+func (v *KubeView) point() point { return point{v.Time, v.Revision} }
+
+// Rewind moves the view back to a revision.
+func (v *KubeView) Rewind(revision int64) (err error) {
+	if revision > v.Revision {
+		return ErrAhead
+	}
+	if revision < v.Revision {
+		v.Revision = revision
+		v.Time, err = v.held.store.TimeOf(revision)
+	}
+	return err
+}
+
+// Token returns the continue token for the rest of a list, from a key on.
+func (v *KubeView) Token(key string) string {
+	return bookmark{Revision: v.Revision, Time: v.Time, Key: key}.token()
+}
+
+// Resume moves the view back to a token's revision, and returns the token's key.
+func (v *KubeView) Resume(token string) (key string, err error) {
+	resumed, err := v.held.resume(token)
+	if err != nil {
+		return "", err
+	}
+	if resumed.Revision > v.Revision {
+		return "", ErrAhead
+	}
+	v.Revision, v.Time = resumed.Revision, resumed.Time
+	return resumed.Key, nil
+}
+
+// KubeResource is a resource that clients can name.
+type KubeResource struct {
+	// Name is as in events.Key.Resource.
+	Name, Kind string
+	ShortNames []string
+	Namespaced bool
+	// UsualVersion is the apiVersion of a built-in resource, and otherwise empty.
+	UsualVersion string
+	// Served means that it was recorded, or is inferred. HasEvents means that it had objects too.
+	Served, HasEvents bool
+}
+
+// clusterScoped is those of builtIn that are in no namespace.
+var clusterScoped = []string{"Node", "Namespace", "PersistentVolume", "StorageClass", "PriorityClass", "CustomResourceDefinition"}
+
+// Resources returns the built-in resources, and all others that the history knows.
+func (v *KubeView) Resources() []KubeResource {
+	usual := map[string]string{}
+	for _, known := range builtIn {
+		usual[kubejson.Resource(known.apiVersion, known.kind)] = known.apiVersion
+	}
+	var all []KubeResource
+	for _, r := range v.held.resources() {
+		described := KubeResource{
+			Name: r.name, Kind: r.kind, ShortNames: slices.Compact(slices.Sorted(slices.Values(r.shortNames))),
+			Namespaced: r.namespaced, UsualVersion: usual[r.name],
+			Served: r.recorded || r.name == namespaceResource, HasEvents: r.events > 0,
+		}
+		// Only an object shows its scope for certain.
+		if !described.HasEvents {
+			described.Namespaced = !slices.Contains(clusterScoped, r.kind)
+		}
+		all = append(all, described)
+	}
+	return all
+}

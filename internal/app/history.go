@@ -92,8 +92,9 @@ func (h *History) Load(ctx context.Context, inputs []importer.Input, warn func(s
 	return result, err
 }
 
-// Close stops the workers and closes the store.
+// Close ends the replays, stops the workers and closes the store.
 func (h *History) Close() error {
+	h.Replays.Close()
 	err := errors.Join(h.Timelines.Close(), h.Store.Close())
 	if h.temporary {
 		err = errors.Join(err, os.RemoveAll(h.Dir))

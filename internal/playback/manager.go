@@ -22,12 +22,17 @@ var (
 	ErrGone = fmt.Errorf("no such replay: it was stopped, or went unused for %.0f minutes, or its server was restarted", Idle.Minutes())
 	// ErrTooMany refuses a replay beyond the limit.
 	ErrTooMany = fmt.Errorf("%d replays are running, which is the limit: stop one, or wait for one to go unused for %.0f minutes", Limit, Idle.Minutes())
+	// ErrCannotPublish refuses a replay that was to be published.
+	ErrCannotPublish = errors.New("the replay cannot be published")
 
 	errClosed = errors.New("the history is closed")
 )
 
 // Manager holds the replays that are running. Its zero value is ready.
 type Manager struct {
+	// Publisher, if there is one, must be set before the first Start.
+	Publisher Publisher
+
 	// mu is taken before a replay's.
 	mu      sync.Mutex
 	running map[string]*Replay
@@ -36,6 +41,21 @@ type Manager struct {
 
 // Start begins a replay, which lasts until Stop or Close, or until it has been Idle.
 func (m *Manager) Start(plan Plan) (*Replay, error) {
+	if plan.Publish && m.Publisher == nil {
+		return nil, fmt.Errorf("%w: this podtape has NATS turned off", ErrCannotPublish)
+	}
+	r, err := m.add(plan)
+	if err != nil || !plan.Publish {
+		return r, err
+	}
+	if err := m.Publisher.Publish(r); err != nil {
+		m.Stop(r)
+		return nil, fmt.Errorf("%w: %w", ErrCannotPublish, err)
+	}
+	return r, nil
+}
+
+func (m *Manager) add(plan Plan) (*Replay, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/podtape/podtape/replay"
 )
 
 // Plan says what a replay plays.
@@ -14,6 +16,8 @@ type Plan struct {
 	Speed      Speed
 	Paused     bool
 	Focus      Focus
+	// Publish hands the replay to the manager's Publisher. Paced makes that wait for its subscriber.
+	Publish, Paced bool
 }
 
 // Focus is the part of the history that a replay's followers print or publish. The clock ignores it.
@@ -21,10 +25,8 @@ type Focus struct {
 	Namespace, LabelSelector, FieldSelector string
 	// Incident is the ID of the incident that is played, if one is.
 	Incident string
-	// Pods, unless it is nil, holds the UIDs of the only pods to show.
-	Pods map[string]bool
-	// NATS is the subject that the replay's messages are under, if it is published.
-	NATS string
+	// Subject, unless it is zero, narrows what is printed to its pods.
+	Subject replay.Subject
 }
 
 // Replay is one window on one clock. It is safe for concurrent use.
@@ -39,6 +41,7 @@ type Replay struct {
 	clock   clock
 	rewinds int
 	rewound Position
+	sent    Sent
 	changed chan struct{}
 	// alarm closes changed. expiry stops the replay.
 	alarm, expiry *time.Timer
@@ -97,7 +100,7 @@ func (r *Replay) read(now time.Time) (Reading, error) {
 	}
 	return Reading{
 		Revision: at.Revision, Time: at.Time, Rewinds: r.rewinds, Rewound: r.rewound,
-		Speed: r.clock.speed, Paused: r.clock.paused, Ended: !at.before(r.clock.end), Changed: r.changed,
+		Speed: r.clock.speed, Paused: r.clock.paused, Ended: !at.before(r.clock.end), Sent: r.sent, Changed: r.changed,
 	}, nil
 }
 

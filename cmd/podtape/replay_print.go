@@ -1,0 +1,91 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"os"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/moment"
+	"github.com/podtape/podtape/internal/query"
+	"github.com/podtape/podtape/internal/render"
+	"github.com/podtape/podtape/internal/termtext"
+)
+
+// replayPrinter takes the lines of a replay, one at a time.
+type replayPrinter struct {
+	out  io.Writer
+	zone *time.Location
+	// feed writes to text. It is nil for JSON.
+	feed *render.Feed
+	text bytes.Buffer
+	// escape keeps control characters in JSON from a terminal.
+	escape bool
+	// onState hears where the clock stands.
+	onState func(query.ReplayState) error
+}
+
+func newReplayPrinter(out io.Writer, format string, zone *time.Location) *replayPrinter {
+	p := &replayPrinter{out: out, zone: zone, escape: isTerminal(os.Stdout)}
+	if format != formatJSON {
+		p.feed = render.NewFeed(&p.text, style(zone))
+	}
+	return p
+}
+
+func (p *replayPrinter) Write(line []byte) (int, error) {
+	err := p.print(line)
+	if err == nil && p.feed != nil {
+		err = p.feed.Flush()
+	}
+	if err == nil {
+		_, err = p.text.WriteTo(p.out)
+	}
+	return len(line), err
+}
+
+func (p *replayPrinter) print(line []byte) error {
+	switch kind := gjson.GetBytes(line, "type").Str; {
+	case kind == query.ReplayLineType:
+		var state query.ReplayState
+		if err := json.Unmarshal(line, &state); err != nil {
+			return err
+		}
+		return p.onState(state)
+	case kind == query.TransitionsLineType && p.feed == nil:
+		for _, transition := range gjson.GetBytes(line, "transitions").Array() {
+			p.printJSON(transition.Raw + "\n")
+		}
+	case p.feed == nil:
+		p.printJSON(string(line))
+	case kind == query.TransitionsLineType:
+		var batch query.TransitionsLine
+		err := json.Unmarshal(line, &batch)
+		for _, transition := range batch.Transitions {
+			p.feed.Transition(transition)
+		}
+		return err
+	case kind == query.RewindLineType:
+		p.text.WriteString("── back to " + moment.Format(gjson.GetBytes(line, "time").Time().Truncate(time.Second), p.zone) + " ──\n")
+	case kind == string(events.GapFound):
+		var event events.Event
+		if err := event.UnmarshalJSON(line); err != nil {
+			return err
+		}
+		gap, err := event.Gap()
+		p.feed.Gap(event.Time, gap)
+		return err
+	}
+	return nil
+}
+
+func (p *replayPrinter) printJSON(line string) {
+	if p.escape {
+		line = termtext.Block(line)
+	}
+	p.text.WriteString(line)
+}

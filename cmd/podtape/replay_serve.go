@@ -1,0 +1,41 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/podtape/podtape/internal/app"
+	"github.com/podtape/podtape/internal/httpapi"
+	"github.com/podtape/podtape/internal/natsapi"
+	"github.com/podtape/podtape/internal/query"
+)
+
+// served calls use with a client of the history. One that has no server gets
+// one on a free loopback port meanwhile, since kubectl needs an address.
+func served(ctx context.Context, history query.API, use func(*httpapi.Client) error) error {
+	local, ok := history.(*app.History)
+	if !ok {
+		return use(history.(*httpapi.Client))
+	}
+	// The server outlasts an interrupt, so that use can still clean up.
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	address, stopped := make(chan string, 1), make(chan error, 1)
+	go func() {
+		stopped <- local.Serve(serving, app.ServeOptions{
+			Listen: "127.0.0.1:0", EtcdListen: app.Off, NATS: natsapi.Options{Listen: app.Off}, Version: version(),
+			Listening: func(addresses app.Addresses) { address <- addresses.HTTP },
+		})
+	}()
+	select {
+	case err := <-stopped:
+		return err
+	case url := <-address:
+		client, err := httpapi.NewClient(url, warn)
+		if err == nil {
+			err = use(client)
+		}
+		stop()
+		return errors.Join(err, <-stopped)
+	}
+}

@@ -1,0 +1,144 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/podtape/podtape/internal/playback"
+)
+
+// ReplayControl changes a replay's clock. What it leaves out stays as it is.
+type ReplayControl struct {
+	ReplayID
+	Pause  bool   `query:"pause" doc:"Stand still."`
+	Resume bool   `query:"resume" doc:"Go on."`
+	Step   bool   `query:"step" doc:"Go to the next transition that the replay shows, or else its end, and pause."`
+	Seek   string `query:"seek" doc:"Go to a moment, start or end, or move by a duration such as +30s or -1m. It is clipped to the window."`
+	TZ     string `query:"tz" doc:"The zone of a moment that names none. The default is UTC."`
+	Speed  Speed  `query:"speed" doc:"Seconds of history a second, or max."`
+}
+
+type seek = func(from playback.Position) (playback.Position, error)
+
+var errClockMoved = errors.New("the clock has moved")
+
+// ControlReplay makes all of a change or none of it.
+func (s *Service) ControlReplay(ctx context.Context, request ReplayControl) (*ReplayState, error) {
+	switch {
+	case request.Resume && (request.Pause || request.Step):
+		return nil, fail(Invalid, "resume cannot go with pause or step")
+	case request.Step && request.Seek != "":
+		return nil, fail(Invalid, "step cannot go with seek")
+	}
+	r, err := s.Replays.Get(request.ID)
+	if err != nil {
+		return nil, replayFault(err)
+	}
+	var control playback.Control
+	if control.Speed, err = request.Speed.parse(); err != nil {
+		return nil, err
+	}
+	if request.Pause || request.Step || request.Resume {
+		control.Paused = new(!request.Resume)
+	}
+	if request.Seek != "" {
+		if control.Seek, err = s.seekTo(r.Plan(), request); err != nil {
+			return nil, err
+		}
+	}
+	reading, err := r.Apply(control)
+	if err == nil && request.Step {
+		reading, err = s.step(ctx, r, reading)
+	}
+	if err != nil {
+		return nil, replayFault(err)
+	}
+	return s.replayState(r, reading), nil
+}
+
+func (s *Service) seekTo(plan playback.Plan, request ReplayControl) (seek, error) {
+	atTime := func(at time.Time) (playback.Position, error) {
+		revision, err := s.Store.RevisionAt(at)
+		return playback.Position{Revision: revision, Time: at}, err
+	}
+	// In a URL, a plus that is not escaped arrives as a space.
+	if strings.ContainsAny(request.Seek[:1], "+- ") {
+		by, err := time.ParseDuration(strings.TrimSpace(request.Seek))
+		if err != nil {
+			return nil, fail(Invalid, "%.64q is not a duration to seek by, such as +30s or -1h5m", request.Seek)
+		}
+		return func(from playback.Position) (playback.Position, error) { return atTime(from.Time.Add(by)) }, nil
+	}
+	target := plan.Start
+	if request.Seek == "end" {
+		target = plan.End
+	} else if request.Seek != "start" {
+		h, err := s.held(request.TZ)
+		if err != nil {
+			return nil, err
+		}
+		// A bare clock time is then the one in the window.
+		h.FirstTime, h.end = plan.Start.Time, plan.End.Time
+		asked, err := h.parse(request.Seek)
+		switch {
+		case err != nil:
+		case asked.Revision == 0:
+			target, err = atTime(asked.Time)
+		case asked.Revision > plan.End.Revision:
+			target = plan.End
+		case asked.Revision > plan.Start.Revision:
+			target.Revision = asked.Revision
+			target.Time, err = s.Store.TimeOf(asked.Revision)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return func(playback.Position) (playback.Position, error) { return target, nil }, nil
+}
+
+// step searches without the clock's lock, since it may read far. If someone
+// moves the clock meanwhile, it searches again from there.
+func (s *Service) step(ctx context.Context, r *playback.Replay, reading playback.Reading) (playback.Reading, error) {
+	for {
+		searched := reading.Revision
+		target, err := s.nextShown(ctx, r.Plan(), searched)
+		if err != nil {
+			return reading, err
+		}
+		reading, err = r.Apply(playback.Control{Paused: new(true), Seek: func(from playback.Position) (playback.Position, error) {
+			if from.Revision != searched {
+				return from, errClockMoved
+			}
+			return target, nil
+		}})
+		if !errors.Is(err, errClockMoved) {
+			return reading, err
+		}
+		if reading, err = r.Apply(playback.Control{Paused: new(true)}); err != nil {
+			return reading, err
+		}
+	}
+}
+
+func (s *Service) nextShown(ctx context.Context, plan playback.Plan, after int64) (playback.Position, error) {
+	shown, err := s.sceneOf(plan.Focus, "pods")
+	if err != nil {
+		return plan.End, err
+	}
+	cursor := playback.Cursor{Revision: after}
+	for cursor.Revision < plan.End.Revision {
+		first, last := cursor.Advance(playback.Reading{Revision: plan.End.Revision})
+		_, transitions, err := shown.transitions(ctx, first, last)
+		if err != nil {
+			return plan.End, err
+		}
+		if len(transitions) > 0 {
+			at, err := s.Store.TimeOf(transitions[0].Revision)
+			return playback.Position{Revision: transitions[0].Revision, Time: at}, err
+		}
+	}
+	return plan.End, nil
+}

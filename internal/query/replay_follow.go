@@ -1,0 +1,161 @@
+package query
+
+import (
+	"context"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/playback"
+	"github.com/podtape/podtape/replay"
+	"github.com/podtape/podtape/store"
+)
+
+// The line types of a replay, besides TRANSITIONS and GAP.
+const (
+	ReplayLineType = "REPLAY"
+	RewindLineType = "REWIND"
+)
+
+// replayBeat is the longest that a follower goes without a REPLAY line.
+const replayBeat = 500 * time.Millisecond
+
+// FollowRequest asks for what a replay shows, from its window's beginning.
+type FollowRequest struct {
+	ReplayID
+	Once bool `query:"once" doc:"Stop at the window's end, once that has also been published if it is to be."`
+}
+
+// ReplayLine is the clock's state. Everything up to its revision has been sent.
+type ReplayLine struct {
+	Type string `json:"type"`
+	ReplayState
+}
+
+// RewindLine says that what follows its revision will be sent again.
+type RewindLine struct {
+	Type     string    `json:"type"`
+	Revision int64     `json:"revision"`
+	Time     time.Time `json:"time"`
+}
+
+// FollowReplay writes a replay's transitions and gaps as its clock passes them,
+// until ctx ends or the replay is gone. Those that a seek jumps over are written too.
+func (s *Service) FollowReplay(ctx context.Context, request FollowRequest, out io.Writer) error {
+	r, err := s.Replays.Get(request.ID)
+	if err != nil {
+		return replayFault(err)
+	}
+	shown, err := s.sceneOf(r.Plan().Focus, "pods")
+	if err != nil {
+		return err
+	}
+	for cursor := r.Cursor(); ; {
+		reading, err := r.Read()
+		if err != nil {
+			return replayFault(err)
+		}
+		if cursor.Rewind(reading) {
+			err = shown.addJSON(RewindLine{RewindLineType, reading.Rewound.Revision, reading.Rewound.Time})
+		}
+		if first, last := cursor.Advance(reading); err == nil {
+			err = shown.addLines(ctx, first, last)
+		}
+		behind := cursor.Revision < reading.Revision
+		if err == nil && !behind {
+			err = shown.addJSON(ReplayLine{ReplayLineType, *s.replayState(r, reading)})
+		}
+		if err == nil {
+			_, err = out.Write(shown.lines)
+		}
+		if shown.lines = nil; err != nil {
+			return err
+		}
+		if behind {
+			continue
+		}
+		sent := reading.Sent
+		if request.Once && reading.Ended && (!r.Plan().Publish || sent.Problem != "" || sent.Ended && sent.Rewinds == reading.Rewinds) {
+			return nil
+		}
+		select {
+		case <-reading.Changed:
+		case <-time.After(replayBeat):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// ReplayChanges returns the changes of every resource, from one revision to another, that a replay's selection picks.
+func (s *Service) ReplayChanges(ctx context.Context, focus playback.Focus, first, last int64) ([]store.Change, error) {
+	picked, err := s.sceneOf(focus, "")
+	if err != nil {
+		return nil, err
+	}
+	return picked.changes(ctx, first, last)
+}
+
+// scene picks from a replay by the rules of a watch.
+type scene struct {
+	*watch
+	subject replay.Subject
+}
+
+func (s *Service) sceneOf(focus playback.Focus, resource string) (scene, error) {
+	selector, err := Selection{LabelSelector: focus.LabelSelector, FieldSelector: focus.FieldSelector}.parse()
+	return scene{&watch{Service: s, selector: selector, resource: resource, namespace: focus.Namespace}, focus.Subject}, err
+}
+
+func (s scene) changes(ctx context.Context, first, last int64) (picked []store.Change, err error) {
+	for change, err := range s.Store.Events(ctx, first, last, s.matchesKey) {
+		if err != nil {
+			return nil, err
+		}
+		if matches, err := s.matches(change); err != nil {
+			return nil, err
+		} else if matches {
+			picked = append(picked, change)
+		}
+	}
+	return picked, nil
+}
+
+func (s scene) transitions(ctx context.Context, first, last int64) ([]store.Change, []replay.Transition, error) {
+	changes, err := s.changes(ctx, first, last)
+	if err != nil {
+		return nil, nil, err
+	}
+	transitions, err := s.Timelines.Transitions(ctx, changes)
+	return changes, slices.DeleteFunc(transitions, func(t replay.Transition) bool { return !s.concerns(&t) }), err
+}
+
+func (s scene) concerns(t *replay.Transition) bool {
+	switch s.subject.Kind {
+	case "":
+		return true
+	case "Node":
+		return t.Node == s.subject.Name
+	case "Pod":
+		return t.UID == s.subject.UID
+	}
+	return t.Owner != nil && t.Owner.Kind == s.subject.Kind && t.Owner.Name == s.subject.Name
+}
+
+func (s scene) addLines(ctx context.Context, first, last int64) error {
+	changes, transitions, err := s.transitions(ctx, first, last)
+	for i := 0; i < len(changes) && err == nil; i++ {
+		count := 0
+		for count < len(transitions) && transitions[count].Revision == changes[i].Revision {
+			count++
+		}
+		if changes[i].Type == events.GapFound {
+			s.lines = append(changes[i].AppendJSON(s.lines), '\n')
+		} else if count > 0 {
+			err = s.addJSON(TransitionsLine{TransitionsLineType, changes[i].Revision, transitions[:count]})
+		}
+		transitions = transitions[count:]
+	}
+	return err
+}

@@ -120,7 +120,8 @@ func TestStreamOfAnotherStore(t *testing.T) {
 func TestStreamThatAnAdministratorMade(t *testing.T) {
 	b := newBroker(t)
 	r, s := newRig(t, b.url()), subscribe(t, b.url())
-	config := jetstream.StreamConfig{Name: streamName, Subjects: []string{"other"}, Storage: jetstream.MemoryStorage, MaxMsgSize: 2000}
+	// This mode rules out atomic batches, as an old server does.
+	config := jetstream.StreamConfig{Name: streamName, Subjects: []string{"other"}, PersistMode: jetstream.AsyncPersistMode, MaxMsgSize: 2000}
 	_, err := s.js.CreateStream(t.Context(), config)
 	check(t, err)
 	_, err = s.js.Publish(t.Context(), "other", nil)
@@ -133,5 +134,5 @@ func TestStreamThatAnAdministratorMade(t *testing.T) {
 	r.append(configMap("large", 3000))
 	r.start()
 	r.expectAll(s)
-	equal(t, "storage", jetstream.MemoryStorage, s.stream().CachedInfo().Config.Storage)
+	equal(t, "the mode", jetstream.AsyncPersistMode, s.stream().CachedInfo().Config.PersistMode)
 }

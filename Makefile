@@ -21,6 +21,7 @@ test:
 # Needs the programs that .ci/install-tools installs, on PATH.
 e2e: build
 	PODTAPE_BIN=$(CURDIR)/bin/podtape go test -tags e2e -count 1 -timeout 30m ./e2e/...
+	go test -tags e2e -count 1 -timeout 30m -run Million ./internal/etcdapi
 
 lint:
 	go vet -tags e2e ./...

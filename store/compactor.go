@@ -12,7 +12,7 @@ import (
 // the history's memtable; the compactor flushes that, trims the log behind it,
 // and merges each segment's tables once it is sealed.
 type compactor struct {
-	wake     chan struct{}
+	wake      chan struct{}
 	untrimmed atomic.Int64
 
 	// mu is taken after Store.open.

@@ -1,12 +1,15 @@
 package store
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -16,12 +19,13 @@ const formatVersion = 1
 
 const (
 	identityFile = "store.json"
+	draftFile    = identityFile + ".new"
 	lockFile     = "store.lock"
 	logDir       = "log"
 	historyDir   = "history"
 )
 
-// identity is written once, before anything else in the folder.
+// identity is written once, when the store is created.
 type identity struct {
 	Format int    `json:"format"`
 	ID     string `json:"id"`
@@ -32,7 +36,7 @@ type identity struct {
 func claimFolder(files vfs.FS, dir string, mustExist bool) (identity, io.Closer, error) {
 	// A folder that is refused is left exactly as it was, so look before locking.
 	if _, err := readIdentity(files, dir); errors.Is(err, ErrNoStore) && !mustExist {
-		if err := makeDir(files, dir); err != nil {
+		if err := cmp.Or(makeDir(files, dir), checkUnused(files, dir)); err != nil {
 			return identity{}, nil, err
 		}
 	} else if err != nil {
@@ -47,7 +51,7 @@ func claimFolder(files vfs.FS, dir string, mustExist bool) (identity, io.Closer,
 	id, err := readIdentity(files, dir)
 	if errors.Is(err, ErrNoStore) {
 		id = identity{Format: formatVersion, ID: rand.Text(), Epoch: 1}
-		err = writeIdentity(files, dir, id)
+		err = create(files, dir, id)
 	}
 	if err != nil {
 		return identity{}, nil, errors.Join(err, lock.Close())
@@ -59,9 +63,6 @@ func readIdentity(files vfs.FS, dir string) (identity, error) {
 	var id identity
 	file, err := files.Open(files.PathJoin(dir, identityFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		if _, err := files.Stat(files.PathJoin(dir, historyDir)); err == nil {
-			return id, fmt.Errorf("the folder has a %s but no %s: it is not a podtape store, or that file was lost", historyDir, identityFile)
-		}
 		return id, ErrNoStore
 	} else if err != nil {
 		return id, err
@@ -78,19 +79,43 @@ func readIdentity(files vfs.FS, dir string) (identity, error) {
 	case err != nil || id.Format < 1 || id.ID == "":
 		return id, fmt.Errorf("%w: %s does not give a format and an ID", ErrDamaged, identityFile)
 	}
+	for _, name := range []string{logDir, historyDir} {
+		if _, err := files.Stat(files.PathJoin(dir, name)); errors.Is(err, fs.ErrNotExist) {
+			return id, fmt.Errorf("%w: its %s folder is missing", ErrDamaged, name)
+		}
+	}
 	return id, nil
 }
 
-func writeIdentity(files vfs.FS, dir string, id identity) error {
-	path := files.PathJoin(dir, identityFile)
-	file, err := files.Create(path+".new", vfs.WriteCategoryUnspecified)
+// checkUnused refuses a folder whose sub-folders could be taken for the store's:
+// Pebble deletes the files in them that look like its own.
+func checkUnused(files vfs.FS, dir string) error {
+	names, err := files.List(dir)
+	if slices.Contains(names, draftFile) || slices.Contains(names, identityFile) {
+		return err
+	}
+	for _, name := range names {
+		if info, err := files.Stat(files.PathJoin(dir, name)); err == nil && info.IsDir() && name != "lost+found" && !strings.HasPrefix(name, ".") {
+			return fmt.Errorf("it has no %s, but holds the folder %q: a new store needs a folder of its own", identityFile, name)
+		}
+	}
+	return err
+}
+
+// create names the identity file last, so that a store which has it has its folders too.
+func create(files vfs.FS, dir string, id identity) error {
+	draft := files.PathJoin(dir, draftFile)
+	file, err := files.Create(draft, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(file).Encode(id), file.Sync(), file.Close()); err != nil {
+	if err := errors.Join(json.NewEncoder(file).Encode(id), file.Sync(), file.Close(), syncDir(files, dir)); err != nil {
 		return err
 	}
-	if err := files.Rename(path+".new", path); err != nil {
+	if err := errors.Join(makeDir(files, files.PathJoin(dir, logDir)), makeDir(files, files.PathJoin(dir, historyDir))); err != nil {
+		return err
+	}
+	if err := files.Rename(draft, files.PathJoin(dir, identityFile)); err != nil {
 		return err
 	}
 	return syncDir(files, dir)

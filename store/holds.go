@@ -61,6 +61,20 @@ func (s *Store) Holds(ctx context.Context, event events.Event) (bool, error) {
 	return false, nil
 }
 
+// HighestVersion returns the greatest numeric resourceVersion that the history has under a key, or 0.
+func (s *Store) HighestVersion(ctx context.Context, key events.Key) (uint64, error) {
+	search, head := s.searches.recall(key.String()), s.Revision()
+	for held, err := range s.versions(ctx, key, search.through+1, head, false) {
+		if err != nil {
+			return 0, err
+		}
+		search.highest = max(search.highest, versionNumber(kubejson.ResourceVersion(held.Object)))
+	}
+	search.through = head
+	s.searches.remember(key.String(), search)
+	return search.highest, nil
+}
+
 // versionNumber is 0 for a resourceVersion that is not a number.
 func versionNumber(version string) uint64 {
 	if number, err := strconv.ParseUint(version, 10, 64); err == nil {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -107,6 +108,16 @@ func (m model) holds(event events.Event) bool {
 	return slices.ContainsFunc(m.changes, func(c Change) bool {
 		return c.Key == event.Key && (c.Type == events.Deleted) == (event.Type == events.Deleted) && metaOf(c.Object) == metaOf(event.Object)
 	})
+}
+
+func (m model) highestVersion(key events.Key) (highest uint64) {
+	for _, c := range m.changes {
+		if c.Key == key {
+			version, _ := strconv.ParseUint(metaOf(c.Object).ResourceVersion, 10, 64)
+			highest = max(highest, version)
+		}
+	}
+	return highest
 }
 
 func (m model) find(resource, name string, from, to int64) (keys []events.Key) {

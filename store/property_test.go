@@ -207,6 +207,10 @@ func (w *world) checkSample() {
 		must(t, err)
 		same(t, fmt.Sprint("find ", key, from, at), found, w.model.find(key.Resource, key.Name, from, at))
 
+		highest, err := w.store.HighestVersion(ctx, key)
+		must(t, err)
+		same(t, fmt.Sprint("highest version of ", key), highest, w.model.highestVersion(key))
+
 		ofKey := func(k events.Key) bool { return k == key }
 		same(t, fmt.Sprint("versions of ", key, from, at), all(t, w.store.Versions(ctx, key, from, at)), w.model.events(from, at, ofKey))
 		match := pick(w.random, nil, ofKey)

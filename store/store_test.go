@@ -88,10 +88,26 @@ func TestOpenRefusals(t *testing.T) {
 		openIn(t, dir, Options{})
 		refused(t, dir, ErrLocked)
 	})
+	t.Run("someone else's folder", func(t *testing.T) {
+		dir := t.TempDir()
+		theirs := filepath.Join(dir, logDir, "20260102.log")
+		must(t, errors.Join(os.Mkdir(filepath.Dir(theirs), 0o700), os.WriteFile(theirs, []byte("precious"), 0o600)))
+		if _, err := Open(dir, Options{Logger: quiet}); err == nil || !strings.Contains(err.Error(), "a folder of its own") {
+			t.Fatal(err)
+		}
+		left, err := filepath.Glob(filepath.Join(dir, "*", "*"))
+		must(t, err)
+		same(t, "files after the refusal", left, []string{theirs})
+	})
+	t.Run("lost both", func(t *testing.T) {
+		dir := closedStore(t)
+		must(t, errors.Join(os.RemoveAll(filepath.Join(dir, logDir)), os.RemoveAll(filepath.Join(dir, historyDir))))
+		refused(t, dir, ErrDamaged)
+	})
 	for _, lost := range []string{logDir, historyDir} {
-		t.Run("lost "+lost, func(t *testing.T) {
+		t.Run("emptied "+lost, func(t *testing.T) {
 			dir := closedStore(t)
-			must(t, os.RemoveAll(filepath.Join(dir, lost)))
+			must(t, errors.Join(os.RemoveAll(filepath.Join(dir, lost)), os.Mkdir(filepath.Join(dir, lost), 0o700)))
 			refused(t, dir, ErrDamaged)
 		})
 	}

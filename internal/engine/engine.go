@@ -4,6 +4,7 @@ package engine
 import (
 	"fmt"
 	"log/slog"
+	"os"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
@@ -36,7 +37,9 @@ type logger struct{ log *slog.Logger }
 func (l logger) Infof(format string, args ...any)  { l.log.Debug(fmt.Sprintf(format, args...)) }
 func (l logger) Errorf(format string, args ...any) { l.log.Error(fmt.Sprintf(format, args...)) }
 
-// Fatalf must not return: Pebble would then report a failed commit as a success.
+// Fatalf must not return, nor panic into a recover: Pebble would then report a
+// failed commit as a success.
 func (l logger) Fatalf(format string, args ...any) {
-	panic("storage failed: " + fmt.Sprintf(format, args...))
+	l.log.Error("storage failed, as on a full disk; all that was acknowledged is safe", "error", fmt.Sprintf(format, args...))
+	os.Exit(1)
 }

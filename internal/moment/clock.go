@@ -55,6 +55,10 @@ func parseBareClock(text string, c Context) (time.Time, error) {
 	if last.IsZero() {
 		first, last = c.Now, c.Now
 	}
+	latest := c.Now
+	if last.After(latest) {
+		latest = last
+	}
 	year, month, today := last.In(zone).Date()
 	var before, after time.Time
 	// Two days each way, since one of them may skip this time.
@@ -67,7 +71,8 @@ func parseBareClock(text string, c Context) (time.Time, error) {
 			}
 		}
 	}
-	if first.Sub(before) > after.Sub(last) {
+	// A little ahead may end a window, but nobody asks about tomorrow morning.
+	if first.Sub(before) > after.Sub(last) && after.Sub(latest) <= time.Hour {
 		return after, nil
 	}
 	return before, nil

@@ -155,6 +155,10 @@ func TestBareClockFollowsTheHistory(t *testing.T) {
 			t.Errorf("%s: got %v, %v; want %s", c.name, got, err, c.want)
 		}
 	}
+	evening := moment.Context{Now: at(t, "2026-12-25T17:35:00Z"), Zone: time.UTC, First: at(t, "2026-12-25T15:28:00Z"), Last: at(t, "2026-12-25T15:38:00Z")}
+	if got, err := moment.Parse("03:12", evening); err != nil || got.String() != "2026-12-25T03:12:00Z" {
+		t.Errorf("nearer to tomorrow's: got %v, %v", got, err)
+	}
 	empty := moment.Context{Now: at(t, "2026-12-26T09:00:00Z"), Zone: time.UTC}
 	if got, err := moment.Parse("23:00", empty); err != nil || got.String() != "2026-12-25T23:00:00Z" {
 		t.Errorf("with no history: got %v, %v", got, err)

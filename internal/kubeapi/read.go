@@ -119,15 +119,17 @@ func (r *reading) pick() (err error) {
 
 func (r *reading) checkTarget(resource query.KubeResource) error {
 	t := r.target
+	// The version and scope of a custom resource with no objects are guesses.
+	known := resource.HasEvents || resource.UsualVersion != ""
 	recorded, err := r.apiVersionOf(resource, r.view)
 	switch {
 	case err != nil:
 		return err
-	case resource.HasEvents && recorded != t.apiVersion():
+	case known && recorded != t.apiVersion():
 		return notFound("%s were recorded as %s, and are not converted to %s", resource.Name, recorded, t.apiVersion())
 	case !resource.Namespaced && t.namespace != "":
 		return notFound("%s are in no namespace", resource.Name)
-	case resource.HasEvents && resource.Namespaced && t.namespace == "" && t.name != "":
+	case known && resource.Namespaced && t.namespace == "" && t.name != "":
 		return notFound("%s are namespaced, so a name needs its namespace", resource.Name)
 	case t.subresource != "" && t.subresource != "status":
 		return notFound("the subresource %s was not recorded", t.subresource)

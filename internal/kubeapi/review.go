@@ -55,14 +55,15 @@ func (c *call) reviewAccess() error {
 }
 
 // objection says why an action is denied, or is "". Reading what was not recorded
-// is denied too: k9s hides a failed list, and would show an empty one.
+// is denied too: k9s hides a failed list, and would show an empty one. Logs are
+// allowed, so that a client asks for them and gets the explanation.
 func (c *call) objection(view *query.KubeView, action authorization.SelfSubjectAccessReviewSpec) (string, error) {
 	asked := action.ResourceAttributes
 	switch {
 	case asked == nil && action.NonResourceAttributes != nil && action.NonResourceAttributes.Verb == "get":
 		return "", nil
-	case asked != nil && unserved[asked.Subresource] != "":
-		return unserved[asked.Subresource], nil
+	case asked != nil && unserved[asked.Subresource] == noContainers:
+		return noContainers, nil
 	case asked == nil || !slices.Contains(readVerbs, asked.Verb):
 		return readOnly, nil
 	case asked.Resource == "*":

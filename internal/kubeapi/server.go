@@ -112,7 +112,9 @@ func (c *call) route() error {
 	case joined == "version":
 		return c.serveVersion()
 	case strings.HasPrefix(joined, "openapi/"):
-		return notFound("podtape is a read-only recording, and holds no OpenAPI schemas")
+		const reason = "podtape is a read-only recording, and holds no OpenAPI schemas"
+		c.warn(reason) // kubectl apply and explain print this, and not the Status.
+		return notFound(reason)
 	}
 	return notFound("podtape's Kubernetes API has /api, /apis and /version, and no /%s", joined)
 }

@@ -88,7 +88,7 @@ type KubeResource struct {
 	Namespaced bool
 	// UsualVersion is the apiVersion of a built-in resource, and otherwise empty.
 	UsualVersion string
-	// Served means that it was recorded, or is inferred. HasEvents means that it had objects too.
+	// Served means that it was recorded, or is made from what was. HasEvents means that the store has its objects.
 	Served, HasEvents bool
 }
 
@@ -114,5 +114,21 @@ func (v *KubeView) Resources() []KubeResource {
 		}
 		all = append(all, described)
 	}
+	if conversion := v.held.eventConversion(); conversion != nil {
+		all = slices.DeleteFunc(all, func(r KubeResource) bool { return r.Name == conversion.to.resource })
+		all = append(all, KubeResource{
+			Name: conversion.to.resource, Kind: "Event", ShortNames: []string{"ev"}, Namespaced: true, UsualVersion: conversion.to.apiVersion, Served: true,
+		})
+	}
 	return all
+}
+
+// exactly returns the resource of a full name, or nil. For lookUp, a name with no group may be in any.
+func (h *held) exactly(name string) *resource {
+	for _, r := range h.resources() {
+		if r.name == name {
+			return r
+		}
+	}
+	return nil
 }

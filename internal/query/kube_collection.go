@@ -19,6 +19,9 @@ type KubeCollection struct {
 	namespace string
 	selector  selector
 	source    kubeSource
+	// conversion is set if Events are asked of the API that was not recorded. name is the resource asked for.
+	conversion *eventConversion
+	name       string
 }
 
 // kubeSource is where a collection's objects come from, before selectors.
@@ -37,13 +40,11 @@ func (v *KubeView) Collection(ctx context.Context, name string, picked Selection
 	if err != nil {
 		return nil, err
 	}
-	c := &KubeCollection{view: v, namespace: picked.Namespace, selector: selector}
-	// Unlike a name that a person types, "events" never means those of another group.
-	all := v.held.resources()
-	if i := slices.IndexFunc(all, func(r *resource) bool { return r.name == name }); i >= 0 {
-		c.resource = all[i]
+	c := &KubeCollection{view: v, name: name, namespace: picked.Namespace, selector: selector}
+	if conversion := v.held.eventConversion(); conversion != nil && conversion.to.resource == name {
+		c.conversion, name = conversion, conversion.from.resource
 	}
-	switch {
+	switch c.resource = v.held.exactly(name); {
 	case name == namespaceResource && !c.resource.recorded:
 		c.source = inferredNamespaces{v.service.Store}
 		return c, nil
@@ -64,7 +65,8 @@ func (v *KubeView) Collection(ctx context.Context, name string, picked Selection
 func (c *KubeCollection) List(ctx context.Context, start string) iter.Seq2[store.Object, error] {
 	return func(yield func(store.Object, error) bool) {
 		for object, err := range c.source.list(ctx, start, c.view.Revision) {
-			if (err != nil || c.selector.matches(c.resource.name, object.JSON)) && !yield(object, err) {
+			object.JSON = c.conversion.apply(object.JSON)
+			if (err != nil || c.selector.matches(c.name, object.JSON)) && !yield(object, err) {
 				return
 			}
 		}
@@ -97,6 +99,7 @@ func (c *KubeCollection) Follows(key events.Key) bool { return c.source.follows(
 // An object that enters the selectors is Added. One that leaves them is Deleted,
 // in the last state that matched.
 func (c *KubeCollection) Change(ctx context.Context, change store.Change) (events.Type, []byte, error) {
+	change.Object = c.conversion.apply(change.Object)
 	kind, object, err := c.source.change(ctx, change)
 	if err != nil || kind == "" || c.selector.labels.Empty() && c.selector.fields.Empty() {
 		return kind, object, err
@@ -107,10 +110,10 @@ func (c *KubeCollection) Change(ctx context.Context, change store.Change) (event
 		if err != nil {
 			return "", nil, err
 		}
-		before = previous.JSON
+		before = c.conversion.apply(previous.JSON)
 	}
-	matched := kind != events.Added && c.selector.matches(c.resource.name, before)
-	matches := c.selector.matches(c.resource.name, object)
+	matched := kind != events.Added && c.selector.matches(c.name, before)
+	matches := c.selector.matches(c.name, object)
 	switch {
 	case matched && matches:
 		return kind, object, nil

@@ -1,4 +1,4 @@
-// Package replay derives each pod's timeline from a store's history.
+// Package replay derives each pod's timeline, and the incidents, from a store's history.
 //
 // [Open] starts workers that follow the store and keep what they derive in a
 // database of their own, which can be deleted at any time. Every question is

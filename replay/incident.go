@@ -17,12 +17,14 @@ type Incident struct {
 	From time.Time `json:"from"`
 	// To is when it ended, and is zero while it lasts.
 	To time.Time `json:"to,omitzero"`
+	// Resolved makes To final. Until then, more of the same trouble takes the incident up again.
+	Resolved bool `json:"resolved"`
 	// Outcome says how it ended, for people.
 	Outcome string `json:"outcome,omitempty"`
 	// BeganEarlier means that the trouble was there when its pod or node was first recorded.
 	BeganEarlier bool `json:"beganEarlier,omitempty"`
-	// Revision is that of the event that opened the incident or, once it has
-	// ended, that resolved it. Either can be later than From or To.
+	// Revision is that of the event that opened the incident or, once it is
+	// Resolved, that resolved it. Either can be later than From or To.
 	Revision int64 `json:"revision"`
 	// Pods holds the first that were affected, and PodCount counts them all.
 	Pods     []IncidentPod `json:"pods"`
@@ -81,7 +83,8 @@ type PriorChange struct {
 	// Field is empty if the whole object was added or removed.
 	Field string `json:"field"`
 	// Op is "add", "remove" or "replace".
-	Op  string          `json:"op"`
+	Op string `json:"op"`
+	// Old and New are both left out if either is over 4 KiB.
 	Old json.RawMessage `json:"old,omitempty"`
 	New json.RawMessage `json:"new,omitempty"`
 	// Manager is the field manager that made the change, if the object shows it.

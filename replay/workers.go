@@ -30,14 +30,15 @@ func (t *Timelines) startWorkers() {
 	}(t.current)
 }
 
-func (t *Timelines) follow(ctx context.Context, db *index.DB) error {
-	writer := db.Writer()
+func (t *Timelines) follow(ctx context.Context, db *index.DB) (err error) {
+	writer := db.Writer(t.history)
+	defer func() { err = errors.Join(err, writer.Close()) }()
 	for update, err := range t.history.Watch(ctx, store.WatchOptions{From: db.Revision() + 1}) {
 		if err != nil {
 			return err
 		}
 		if update.Revision > db.Revision() {
-			if err := writer.Apply(update.Changes, update.Revision); err != nil {
+			if err := writer.Apply(ctx, update.Changes, update.Revision); err != nil {
 				return err
 			}
 			t.announce(nil)

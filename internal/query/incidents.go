@@ -1,13 +1,21 @@
 package query
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/podtape/podtape/replay"
 )
 
-type incidentsAPI interface{}
+// maxIncidents bounds one answer, which is held whole.
+const maxIncidents = 5000
+
+type incidentsAPI interface {
+	Incidents(ctx context.Context, request IncidentsRequest) (*Incidents, error)
+}
 
 // IncidentsRequest asks what went wrong in a window, or for one incident.
 type IncidentsRequest struct {
@@ -26,8 +34,59 @@ type Incidents struct {
 }
 
 // Incidents returns the incidents that a request picks.
-func (s *Service) Incidents(_ context.Context, _ IncidentsRequest) (*Incidents, error) {
-	return nil, fail(Absent, "this history has no incidents")
+func (s *Service) Incidents(ctx context.Context, request IncidentsRequest) (*Incidents, error) {
+	h, err := s.held(request.TZ)
+	if err != nil {
+		return nil, err
+	}
+	from, to, err := h.window(request.Window)
+	if err != nil {
+		return nil, err
+	}
+	if _, _, err := h.recorded(ctx, "pods", request.Namespace, to); err != nil {
+		return nil, err
+	}
+	result := &Incidents{From: from.time, To: to.time, Revision: to.revision}
+	result.Incidents, err = s.incidents(ctx, replay.IncidentQuery{Revision: to.revision, From: from.time, Namespace: request.Namespace, ID: request.ID})
+	if err != nil {
+		return nil, err
+	}
+	if request.ID != "" {
+		if len(result.Incidents) == 0 {
+			return nil, fail(Absent, "no incident%s from %s to %s has the ID %q", inNamespace(request.Namespace), h.show(from.time), h.show(to.time), request.ID)
+		}
+		only := &result.Incidents[0]
+		result.From, result.To = only.From, cmp.Or(only.To, to.time)
+	}
+	// Any of these can hide an incident, whether or not one was found.
+	resources := []string{"pods", "nodes", "events", "events.events.k8s.io", "jobs.batch"}
+	for _, r := range h.resources() {
+		if slices.ContainsFunc(result.Incidents, func(i replay.Incident) bool { return i.Subject.Kind == r.kind || r.name == "configmaps" }) {
+			resources = append(resources, r.name)
+		}
+	}
+	result.Caveats, err = h.caveats(ctx, resources, request.Namespace, result.From, result.To)
+	return result, err
+}
+
+func (s *Service) incidents(ctx context.Context, query replay.IncidentQuery) ([]replay.Incident, error) {
+	found := []replay.Incident{}
+	if query.Revision == 0 {
+		return found, nil
+	}
+	query.ID = strings.ToLower(query.ID)
+	for incident, err := range s.Timelines.Incidents(ctx, query) {
+		switch {
+		case err != nil:
+			return nil, err
+		case query.ID != "" && len(found) == 1:
+			return nil, fail(Absent, "more than one incident's ID begins with %s, such as %s and %s", query.ID, found[0].ID, incident.ID)
+		case len(found) == maxIncidents:
+			return nil, fail(Refused, "more than %d incidents match: name a namespace, or shorten the window", maxIncidents)
+		}
+		found = append(found, incident)
+	}
+	return found, nil
 }
 
 // Incident returns the incident whose ID is id, or alone begins so, as of the history's end.

@@ -8,13 +8,12 @@ import (
 	"github.com/podtape/podtape/replay/internal/codec"
 )
 
-// Next returns the step that the pod's next event makes. It has no Edits, and
-// is not Deleted, if the event changed nothing that a timeline shows.
-func (p *Pod) Next(event *events.Event) Step {
+// Next returns the step that the pod's next event makes, given what was read from
+// it. It has no Edits, and is not Deleted, if the event changed nothing that a timeline shows.
+func (p *Pod) Next(event *events.Event, pod *podstatus.Pod) Step {
 	d := differ{before: p, step: Step{Stamp: StampOf(event), Deleted: event.Type == events.Deleted}}
 	d.Out = make([]byte, 0, 512)
 	d.Epoch = cmp.Or(p.First(), d.step.Stamp).second()
-	pod := podstatus.Read(event.Object)
 	d.facts(pod)
 	d.ending(pod)
 	d.state(pod)

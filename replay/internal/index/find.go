@@ -134,13 +134,20 @@ func (r *Reader) Silent(revision int64) (nodes []string) {
 
 // intervals finds those that began by revision to, and had not ended before revision from.
 func (r *Reader) intervals(space byte, from, to int64, visit func(Interval)) {
+	r.nearWindow(space, from, to, func(found key, lasts bool) {
+		interval, c := Interval{PodID: PodID{Created: found.lastNumber(0)}}, r.value()
+		if interval.code(&c); r.check(&c) && (lasts || interval.Created+interval.length >= from) {
+			visit(interval)
+		}
+	})
+}
+
+// nearWindow visits the keys of the intervals that reach from one revision to another, and a few more.
+func (r *Reader) nearWindow(space byte, from, to int64, visit func(found key, lasts bool)) {
 	scanLevel := func(level byte, earliest int64) {
 		prefix := levelKey(space, level)
 		for found := range r.scan(prefix.at(max(earliest, 0)), prefix.at(to+1)) {
-			interval, c := Interval{PodID: PodID{Created: found.lastNumber(0)}}, r.value()
-			if interval.code(&c); r.check(&c) && (level == openLevel || interval.Created+interval.length >= from) {
-				visit(interval)
-			}
+			visit(found, level == openLevel)
 		}
 	}
 	for level := range levelOf(maxRevision) {

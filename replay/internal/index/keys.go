@@ -12,9 +12,13 @@ import (
 // packed by package codec.
 //
 //	'c'                                        the cursor: the revision that all else is complete up to
+//	'd'                                        the trouble.Detector, as it was at or before the cursor
+//	'f' rev id                                 nothing; that incident opened or was resolved at rev
 //	'i'                                        the Origin, as JSON
+//	'k' id rev                                 a trouble.Entry
 //	'l' level created                          a pod's life: its length, namespace, name and node
 //	'q' level began                            a node's silence, in the same form
+//	'v' level opened id                        an incident from its opening to its resolution: its length
 //	'n' name namespace member                  nothing; member is "" for a pod of that name, or the
 //	                                           name of something that an owner of that name controls
 //	's' namespace name 'e' kind uid period     the fold.Reports seen in that period
@@ -31,19 +35,23 @@ import (
 // revision therefore begin within 4^level before it, and a window is found by one
 // short scan for each level, however long the history.
 //
-// Only the cursor and the open intervals ever change. All else is added to, and
+// Only the cursor, the detector and the open intervals ever change. All else is added to, and
 // carries its revision, which is how answers are as of one.
 const (
 	// layout must be raised by any change to the above, or to a packed value.
-	layout = 1
+	layout = 2
 
-	cursorKey = "c"
-	originKey = "i"
+	cursorKey   = "c"
+	originKey   = "i"
+	detectorKey = "d"
 
-	lifeSpace    = 'l'
-	silenceSpace = 'q'
-	nameSpace    = 'n'
-	subjectSpace = 's'
+	lifeSpace     = 'l'
+	silenceSpace  = 'q'
+	nameSpace     = 'n'
+	subjectSpace  = 's'
+	entrySpace    = 'k'
+	newsSpace     = 'f'
+	incidentSpace = 'v'
 
 	reportTag   = 'e'
 	standingTag = 'o'

@@ -4,15 +4,17 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/podstatus"
 	"github.com/podtape/podtape/replay/internal/codec"
 	"github.com/podtape/podtape/replay/internal/fold"
+	"github.com/podtape/podtape/replay/internal/trouble"
 	"github.com/podtape/podtape/store"
 )
 
 // worker folds the changes of its share of the objects into a batch.
 type worker struct {
 	db    *DB
-	queue []*store.Change
+	queue []*task
 	batch pebble.Batch
 	// The live objects that have changed since the writer started, by the revision
 	// that created them. So what is missing here is committed, and can be read back.
@@ -22,6 +24,12 @@ type worker struct {
 	// These are kept only to be used again.
 	pod    fold.Pod
 	buffer []byte
+}
+
+// task is a change, and what a worker has read from it for the detector.
+type task struct {
+	*store.Change
+	sight trouble.Sight
 }
 
 type livePod struct {
@@ -49,14 +57,15 @@ func (w *worker) drain() (err error) {
 	return nil
 }
 
-func (w *worker) foldPod(change *store.Change) error {
+func (w *worker) foldPod(change *task) error {
 	id := PodID{change.Key.Namespace, change.Key.Name, change.CreateRevision}
 	live, err := w.recall(id, change.Revision)
 	if err != nil {
 		return err
 	}
-	pod := &w.pod
-	step := pod.Next(&change.Event)
+	pod, status := &w.pod, podstatus.Read(change.Object)
+	change.sight = trouble.OfPod(status)
+	step := pod.Next(&change.Event, status)
 	if len(step.Edits) == 0 && !step.Deleted {
 		return nil
 	}
@@ -127,19 +136,21 @@ func (w *worker) fileNames(id PodID, pod *fold.Pod) {
 	}
 }
 
-func (w *worker) addReport(change *store.Change) {
+func (w *worker) addReport(change *task) {
 	// An Event's expiry repeats its last version.
 	if change.Type == events.Deleted && change.Revision != change.CreateRevision {
 		return
 	}
 	about, report := fold.ReadReport(&change.Event)
+	change.sight = trouble.OfReport(about, report)
 	period, c := report.Seen.Nanos>>periodBits, w.packing()
 	report.Code(&c, period<<periodBits)
 	w.merge(subjectKey(reportTag, about).number(period), &c)
 }
 
-func (w *worker) foldStanding(change *store.Change) error {
+func (w *worker) foldStanding(change *task) error {
 	subject, standing := fold.ReadStanding(&change.Event)
+	change.sight = trouble.OfStanding(&change.Event, subject, standing)
 	var previous fold.Standing
 	first := change.Revision == change.CreateRevision
 	if packed, known := w.standings[change.CreateRevision]; known {

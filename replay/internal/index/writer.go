@@ -1,6 +1,7 @@
 package index
 
 import (
+	"context"
 	"runtime"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -17,12 +18,13 @@ const parallelChanges = 128
 type Writer struct {
 	db      *DB
 	workers []*worker
+	watch   *watch
 }
 
 // Writer returns a writer with a worker for each processor. It starts with
 // nothing in memory, and reads an object's state back when it next changes.
-func (db *DB) Writer() *Writer {
-	writer := &Writer{db: db}
+func (db *DB) Writer(history *store.Store) *Writer {
+	writer := &Writer{db: db, watch: &watch{db: db, history: history}}
 	for range runtime.GOMAXPROCS(0) {
 		writer.workers = append(writer.workers, &worker{db: db, pods: map[int64]livePod{}, standings: map[int64]string{}})
 	}
@@ -31,11 +33,16 @@ func (db *DB) Writer() *Writer {
 
 // Apply folds the changes that follow the cursor, and moves the cursor to
 // revision in the same commit.
-func (w *Writer) Apply(changes []store.Change, revision int64) error {
+func (w *Writer) Apply(ctx context.Context, changes []store.Change, revision int64) error {
+	if err := w.watch.resume(ctx); err != nil {
+		return err
+	}
+	tasks := make([]task, len(changes))
 	// The revision that created an object stands for its UID, and needs no parsing.
 	for i := range changes {
 		worker := w.workers[changes[i].CreateRevision%int64(len(w.workers))]
-		worker.queue = append(worker.queue, &changes[i])
+		tasks[i].Change = &changes[i]
+		worker.queue = append(worker.queue, &tasks[i])
 	}
 	var group errgroup.Group
 	for _, worker := range w.workers {
@@ -61,6 +68,9 @@ func (w *Writer) Apply(changes []store.Change, revision int64) error {
 		}
 		worker.batch.Reset()
 	}
+	if err := w.watch.see(tasks, batch); err != nil {
+		return err
+	}
 	if err := batch.Set([]byte(cursorKey), key{}.number(revision), nil); err != nil {
 		return err
 	}
@@ -70,3 +80,6 @@ func (w *Writer) Apply(changes []store.Change, revision int64) error {
 	w.db.revision.Store(revision)
 	return nil
 }
+
+// Close spares the next writer from reading any of the history again. It may follow an error.
+func (w *Writer) Close() error { return w.watch.close() }

@@ -1,0 +1,222 @@
+package replay
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/podtape/podtape/internal/podstatus"
+	"github.com/podtape/podtape/replay/internal/fold"
+	"github.com/podtape/podtape/replay/internal/index"
+	"github.com/podtape/podtape/replay/internal/trouble"
+	"github.com/podtape/podtape/store"
+)
+
+// Evidence comes from an incident's first pods and its first hour, so that one
+// that lasts for weeks costs no more to tell.
+const (
+	witnessPods = 3
+	witnessTime = time.Hour
+	// Events can come before the status that they explain, and a pod takes a while to stop.
+	leadTime, aftermath = time.Minute, 15 * time.Second
+	maxEvidence         = 12
+)
+
+const fromStatus, fromEvent = "status", "event"
+
+// casefile is an incident that is being told.
+type casefile struct {
+	Incident
+	entry   *trouble.Entry
+	history *store.Store
+	// end is the last event that bears on the incident, and heard covers the evidence.
+	end   fold.Stamp
+	heard *search
+	// whole means that the evidence reaches the end.
+	whole bool
+
+	witnesses []Pod
+	// restarts is how many the troubled containers had made by the end, and evicted how many pods a lost node lost.
+	restarts, evicted int
+	// detail is what the first pod's own object adds to the summary.
+	detail string
+}
+
+func (t *Timelines) bound(c *casefile, revision int64) (err error) {
+	lastBy := func(moment time.Time) (int64, error) {
+		last, err := t.history.RevisionAt(moment)
+		return min(last, revision), err
+	}
+	if !c.To.IsZero() {
+		if revision, err = lastBy(c.To.Add(aftermath)); err != nil {
+			return err
+		}
+	}
+	if c.end, err = t.stampOf(revision); err != nil {
+		return err
+	}
+	c.whole = cmp.Or(c.To, c.end.Time()).Sub(c.From) <= witnessTime
+	if revision, err = lastBy(c.From.Add(witnessTime)); err != nil {
+		return err
+	}
+	c.heard, err = t.newSearch(Query{Revision: revision, From: c.From.Add(-leadTime)})
+	return err
+}
+
+func (c *casefile) gather(r *index.Reader) {
+	c.Pods, c.Evidence, c.witnesses, c.restarts, c.evicted = []IncidentPod{}, []Evidence{}, nil, 0, 0
+	for _, member := range c.entry.Joined {
+		id := index.PodID{Namespace: member.Namespace, Name: member.Name, Created: member.Created}
+		pod := r.Replay(id, c.end.Revision, c.end.Revision, nil)
+		c.Pods = append(c.Pods, IncidentPod{member.Namespace, member.Name, pod.Identity().UID, pod.Node(), member.Container})
+		for track := fold.FirstContainer; track < len(pod.Tracks); track++ {
+			if container := pod.Container(track); container.Name == member.Container {
+				c.restarts += container.Restarts
+			}
+		}
+		if c.Cause == CauseNodeLost {
+			c.hearLostPod(id, pod)
+		} else if at := c.heard.at; len(c.witnesses) < witnessPods && id.Created <= at.Revision {
+			j := join{r: r, at: at, id: id, pod: r.Replay(id, at.Revision, at.Revision, nil)}
+			j.findOwners()
+			c.witnesses = append(c.witnesses, c.heard.timeline(&j))
+			c.hearPod(&c.witnesses[len(c.witnesses)-1])
+		}
+	}
+	if len(c.witnesses) > 0 {
+		return
+	}
+	j := join{r: r, at: c.heard.at}
+	for _, event := range j.ownerEvents(link{c.entry.Subject, true}, c.heard.From, j.at.Time()) {
+		if c.Cause == CauseNodeLost && slices.Contains([]string{"Starting", "Shutdown", "DeletingNode", "RemovingNode"}, event.Reason) || event.Type == "Warning" {
+			c.addEvent(event)
+		}
+	}
+}
+
+func (c *casefile) hearLostPod(id index.PodID, pod *fold.Pod) {
+	fate, request := pod.Fate(), pod.Request()
+	if request.Revision > c.entry.From.Revision && (fate.Disruption == "DeletionByTaintManager" || fate.Disruption == "DeletionByPodGC") {
+		c.evicted++
+		c.add(Evidence{Time: request.Time(), Revision: request.Revision, Source: fromStatus, Kind: "Pod", Name: id.Name, Reason: fate.Disruption, Message: fate.Message})
+	}
+}
+
+func (c *casefile) hearPod(pod *Pod) {
+	shown := func(span Span, container, reason, message string) Evidence {
+		return Evidence{Time: span.From, Revision: span.Revision, Source: fromStatus, Kind: "Pod", Name: pod.Name, Container: container, Reason: reason, Message: message}
+	}
+	told := map[string]bool{"": true, "ContainerCreating": true, "PodInitializing": true}
+	for _, container := range pod.Containers {
+		// A kubelet repeats an exit, as when it starts again itself.
+		exited := -1
+		for _, state := range container.States {
+			item, exit := shown(state.Span, container.Name, state.Reason, state.Message), state.State == podstatus.Terminated
+			switch {
+			case !c.during(state.Span) || container.Role == "ephemeral":
+			case exit && state.Restarts != exited && c.tells(pod, container.Name, state):
+				item.ExitCode, exited = state.ExitCode, state.Restarts
+				c.add(item)
+			case !exit && state.Reason != "" && state.Reason != "ContainerCreating" && state.Reason != "PodInitializing":
+				c.add(item)
+			}
+			told[state.Reason] = true
+		}
+	}
+	wasUnready := false
+	for _, state := range pod.States {
+		unready := state.Reason == "ContainersNotReady" || state.Reason == "ReadinessGatesNotReady"
+		if c.during(state.Span) && !told[state.Reason] && (!unready || c.Cause == CauseNotReady && !wasUnready) && !strings.HasPrefix(state.Reason, "Pod") {
+			c.add(shown(state.Span, "", state.Reason, state.Message))
+			told[state.Reason] = !unready
+		}
+		wasUnready = unready
+	}
+	for _, event := range pod.Events {
+		if c.bearsOn(event) {
+			c.addEvent(event)
+		}
+	}
+	if asked := pod.DeletionRequestedAt; !asked.IsZero() && !asked.After(cmp.Or(c.To, asked)) && c.Cause != CausePreempted {
+		c.add(shown(Span{From: asked, Revision: c.requestedAt(pod)}, "", "Terminating", pod.DeletionMessage))
+	}
+}
+
+// requestedAt is the revision of the first state since the request to delete, or else of the pod's last.
+func (c *casefile) requestedAt(pod *Pod) (revision int64) {
+	for _, state := range pod.States {
+		if revision = state.Revision; !state.From.Before(pod.DeletionRequestedAt) {
+			break
+		}
+	}
+	return revision
+}
+
+func (c *casefile) during(span Span) bool {
+	begunInTime := c.To.IsZero() || !span.From.After(c.To) || c.Outcome == ""
+	return begunInTime && (!span.From.Before(c.From) || span.To.IsZero() || span.To.After(c.From))
+}
+
+// tells keeps the exits that are failures. Exit code 0 is one only in a container that is meant to stay up.
+func (c *casefile) tells(pod *Pod, container string, exit ContainerState) bool {
+	return !trouble.Vanished(exit.Reason) && (*exit.ExitCode != 0 || exit.Reason == trouble.OOMKilled ||
+		c.Cause != CauseImagePull && c.Cause != CauseConfigError && slices.ContainsFunc(c.Pods, func(p IncidentPod) bool { return p.UID == pod.UID && p.Container == container }))
+}
+
+func (c *casefile) bearsOn(event Event) bool {
+	switch {
+	case c.Outcome != "" && event.Time.After(c.To):
+		return false
+	case event.Reason == "Preempted", event.Reason == "Killing" && strings.Contains(event.Message, " probe"):
+		return true
+	case event.Reason == "Unhealthy":
+		return c.Cause == CauseProbeKilled || c.Cause == CauseNotReady
+	case event.Time.Before(c.From.Add(-raceMargin)):
+		return false
+	}
+	// The kubelet's BackOff and "Error: …" repeat what the status says.
+	return event.Type == "Warning" && event.Reason != "BackOff" && !strings.HasPrefix(event.Message, "Error: ")
+}
+
+func (c *casefile) addEvent(event Event) {
+	c.add(Evidence{
+		Time: event.Time, Revision: event.Revision, Source: fromEvent, Kind: event.Kind, Name: event.Name,
+		Container: event.Container, Reason: event.Reason, Message: event.Message,
+	})
+}
+
+// add counts an item with the like of it, whichever pod that was about.
+func (c *casefile) add(item Evidence) {
+	item.Message, item.Count = strings.TrimSpace(item.Message), 1
+	opening := func(e *Evidence) string {
+		if e.Reason != "Unhealthy" {
+			return ""
+		}
+		probe, _, _ := strings.Cut(e.Message, " ")
+		return probe
+	}
+	for i := range c.Evidence {
+		like := &c.Evidence[i]
+		sameExit := (like.ExitCode == nil) == (item.ExitCode == nil) && (item.ExitCode == nil || *like.ExitCode == *item.ExitCode)
+		if sameExit && like.Source == item.Source && like.Kind == item.Kind && like.Container == item.Container && like.Reason == item.Reason && opening(like) == opening(&item) {
+			item.Count, item.LastTime = like.Count+1, latest(like.Time, like.LastTime, item.Time)
+			if !item.Time.Before(like.Time) {
+				like.Count, like.LastTime, like.Message = item.Count, item.LastTime, cmp.Or(like.Message, item.Message)
+				return
+			}
+			*like = item
+			return
+		}
+	}
+	c.Evidence = append(c.Evidence, item)
+}
+
+// shortlist puts evidence in order. If there is too much, it keeps the first and the last.
+func shortlist(list []Evidence) []Evidence {
+	slices.SortStableFunc(list, func(a, b Evidence) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Revision, b.Revision)) })
+	if len(list) > maxEvidence {
+		list = slices.Delete(list, maxEvidence-1, len(list)-1)
+	}
+	return list
+}

@@ -1,0 +1,66 @@
+package replay
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/replay/internal/fold"
+	"github.com/podtape/podtape/store"
+)
+
+// hearNode reads a lost node's Ready condition at each end of the incident.
+func (c *casefile) hearNode() error {
+	if c.Cause != CauseNodeLost {
+		return nil
+	}
+	moments := []fold.Stamp{c.entry.From.Stamp}
+	if !c.To.IsZero() {
+		revision, err := c.history.RevisionAt(c.To)
+		if err != nil {
+			return err
+		}
+		moments = append(moments, fold.Stamp{Revision: min(revision, c.end.Revision), Nanos: c.To.UnixNano()})
+	}
+	for _, at := range moments {
+		node, err := c.history.Get(events.Key{Resource: "nodes", Name: c.Subject.Name}, at.Revision)
+		if errors.Is(err, store.ErrNotFound) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		ready := gjson.GetBytes(node.JSON, `status.conditions.#(type=="Ready")`)
+		c.add(Evidence{
+			Time: at.Time(), Revision: node.Revision, Source: fromStatus, Kind: "Node", Name: c.Subject.Name,
+			Reason: "Ready=" + ready.Get("status").Str, Message: ready.Get("message").Str,
+		})
+	}
+	return nil
+}
+
+// hearSpec reads what no timeline holds: the limit that a container ran into, or the finalizers that hold a pod.
+func (c *casefile) hearSpec() error {
+	if c.Cause != CauseOOMKilled && c.Cause != CauseStuckTerminating {
+		return nil
+	}
+	first := c.entry.Joined[0]
+	object, err := c.objectAt(events.Key{Resource: "pods", Namespace: first.Namespace, Name: first.Name}, max(c.entry.From.Revision, first.Created))
+	if c.Cause == CauseStuckTerminating {
+		var finalizers []string
+		for _, name := range gjson.GetBytes(object, "metadata.finalizers").Array() {
+			finalizers = append(finalizers, name.Str)
+		}
+		if len(finalizers) > 0 {
+			c.detail = ", with the finalizer " + strings.Join(finalizers, " and ")
+		}
+		return err
+	}
+	for _, container := range gjson.GetBytes(object, "spec.[containers,initContainers].@flatten").Array() {
+		if limit := container.Get("resources.limits.memory").String(); limit != "" && container.Get("name").Str == first.Container {
+			c.detail = " with a limit of " + limit
+		}
+	}
+	return err
+}

@@ -1,0 +1,145 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/podtape/podtape/replay/internal/index"
+	"github.com/podtape/podtape/replay/internal/trouble"
+)
+
+// IncidentQuery selects incidents. One must pass every field that is set.
+type IncidentQuery struct {
+	// Revision is what the answer is as of, as in a Query.
+	Revision int64
+	// From keeps the incidents that lasted until it or later.
+	From time.Time
+	// Namespace keeps its own incidents, and those of nodes that held its pods.
+	Namespace string
+	// ID keeps the incidents whose ID begins so.
+	ID string
+}
+
+// Incidents yields the incidents that a query selects, in order of From. It
+// waits for the workers as Pods does.
+func (t *Timelines) Incidents(ctx context.Context, query IncidentQuery) iter.Seq2[Incident, error] {
+	return func(yield func(Incident, error) bool) {
+		window, err := t.newSearch(Query{Revision: query.Revision, From: query.From})
+		var found []trouble.Entry
+		if err == nil && window.at.Revision > 0 {
+			err = t.read(ctx, window.at.Revision, func(r *index.Reader) error {
+				found = query.find(r, window.fromRevision, window.at.Revision)
+				return nil
+			})
+		}
+		for i := 0; err == nil && i < len(found); i++ {
+			var incident Incident
+			if incident, err = t.tell(ctx, &found[i], window.at.Revision); err == nil && !yield(incident, nil) {
+				return
+			}
+		}
+		if err != nil {
+			yield(Incident{}, err)
+		}
+	}
+}
+
+func (q IncidentQuery) find(r *index.Reader, from, to int64) (found []trouble.Entry) {
+	var ids []string
+	if q.ID != "" {
+		ids = r.IncidentsLike(q.ID)
+	} else {
+		ids = r.Incidents(from, to)
+	}
+	for _, id := range ids {
+		if entry, known := r.Incident(id, to); known && q.selects(&entry) {
+			found = append(found, entry)
+		}
+	}
+	slices.SortFunc(found, func(a, b trouble.Entry) int {
+		return cmp.Or(cmp.Compare(a.From.Revision, b.From.Revision), cmp.Compare(a.ID, b.ID))
+	})
+	return found
+}
+
+func (q IncidentQuery) selects(entry *trouble.Entry) bool {
+	inNamespace := func(member trouble.Member) bool { return member.Namespace == q.Namespace }
+	return (entry.To == 0 || !time.Unix(0, entry.To).Before(q.From)) &&
+		(q.Namespace == "" || q.Namespace == entry.Subject.Namespace || slices.ContainsFunc(entry.Joined, inNamespace))
+}
+
+// IncidentUpdates returns each incident that opened, and each that was resolved,
+// from one revision to another, both included, in order. Resolved tells the two
+// apart, and one that did both at once comes twice. Each is as of its own
+// Revision, so it is the same whenever it is asked for.
+func (t *Timelines) IncidentUpdates(ctx context.Context, from, to int64) ([]Incident, error) {
+	if _, err := t.stampOf(to); err != nil {
+		return nil, err
+	}
+	var entries []trouble.Entry
+	if err := t.read(ctx, to, func(r *index.Reader) error {
+		entries = nil
+		for _, news := range r.News(max(from, 0), to) {
+			entry, _ := r.Incident(news.ID, news.Revision)
+			entries = append(entries, entry)
+		}
+		return nil
+	}); err != nil {
+		return nil, err
+	}
+	var updates []Incident
+	for i := range entries {
+		entry := &entries[i]
+		incident, err := t.tell(ctx, entry, entry.Revision)
+		if err != nil {
+			return nil, err
+		}
+		if entry.Resolved && entry.Opened == entry.Revision {
+			opening := incident
+			opening.Resolved = false
+			updates = append(updates, opening)
+		}
+		updates = append(updates, incident)
+	}
+	return updates, nil
+}
+
+var outcomes = map[trouble.Outcome]string{
+	trouble.Recovered: "recovered", trouble.Deleted: "deleted", trouble.Finished: "failed", trouble.Superseded: "gave way to other trouble",
+}
+
+// tell makes an incident of what was filed. Only the verdict is stored: the
+// evidence, the changes and the summary are read from the timelines and the history.
+func (t *Timelines) tell(ctx context.Context, entry *trouble.Entry, revision int64) (Incident, error) {
+	c := &casefile{entry: entry, history: t.history, Incident: Incident{
+		ID: entry.ID, Cause: Cause(entry.Cause), From: entry.From.Time(), BeganEarlier: entry.From.Earlier,
+		Subject:  Subject{entry.Subject.Kind, entry.Subject.Namespace, entry.Subject.Name, entry.Subject.UID},
+		Resolved: entry.Resolved, Revision: entry.Opened, PodCount: entry.Members,
+	}}
+	if entry.Resolved {
+		c.Revision = entry.Revision
+	}
+	if entry.To != 0 {
+		c.To, c.Outcome = time.Unix(0, entry.To).UTC(), outcomes[entry.Outcome]
+	}
+	if err := t.bound(c, revision); err != nil {
+		return Incident{}, err
+	}
+	if err := t.read(ctx, revision, func(r *index.Reader) error {
+		c.gather(r)
+		return nil
+	}); err != nil {
+		return Incident{}, err
+	}
+	if err := errors.Join(c.hearNode(), c.hearSpec()); err != nil {
+		return Incident{}, err
+	}
+	c.Summary = c.summarize()
+	c.Evidence = shortlist(c.Evidence)
+	err := c.findChanges(ctx)
+	return c.Incident, err
+}

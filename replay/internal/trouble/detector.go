@@ -1,0 +1,146 @@
+package trouble
+
+import (
+	"bytes"
+	"encoding/gob"
+	"strings"
+	"time"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/podstatus"
+	"github.com/podtape/podtape/replay/internal/fold"
+	"github.com/podtape/podtape/store"
+)
+
+// maxOwners ends a chain of owners that runs in a circle.
+const maxOwners = 16
+
+// Detector holds what is alive and the incidents that are open, and nothing of the past.
+type Detector struct {
+	memory
+	alarms alarms
+	named  map[podName]*pod
+	// now is the event's time or, while an alarm rings, the alarm's. So no time
+	// in an incident depends on which unrelated event came next.
+	now     int64
+	entries []*Entry
+}
+
+// memory is what Save keeps. The rest of a Detector follows from it.
+type memory struct {
+	// At is the newest event.
+	At fold.Stamp
+	// HeldUntil keeps alarms from ringing on what was known before a gap.
+	HeldUntil int64
+	// Pods is keyed by the revision that created each, Nodes by name, and Jobs and Controllers by UID.
+	Pods        map[int64]*pod
+	Nodes       map[string]*node
+	Jobs        map[string]*job
+	Controllers map[string]podstatus.Reference
+	Open        map[incidentKey]*incident
+}
+
+type podName struct{ namespace, name string }
+
+// Load returns the detector that was saved, or a new one if saved is empty.
+func Load(saved []byte) (*Detector, error) {
+	d := &Detector{named: map[podName]*pod{}, memory: memory{
+		Pods: map[int64]*pod{}, Nodes: map[string]*node{}, Jobs: map[string]*job{},
+		Controllers: map[string]podstatus.Reference{}, Open: map[incidentKey]*incident{},
+	}}
+	if len(saved) == 0 {
+		return d, nil
+	}
+	if err := gob.NewDecoder(bytes.NewReader(saved)).Decode(&d.memory); err != nil {
+		return nil, err
+	}
+	d.now = d.At.Nanos
+	for _, n := range d.Nodes {
+		d.adoptNode(n)
+	}
+	for _, j := range d.Jobs {
+		d.adoptJob(j)
+	}
+	for _, p := range d.Pods {
+		d.adoptPod(p)
+	}
+	for _, i := range d.Open {
+		d.adoptIncident(i)
+	}
+	return d, nil
+}
+
+// Save returns what Load needs to carry on.
+func (d *Detector) Save() ([]byte, error) {
+	var saved bytes.Buffer
+	err := gob.NewEncoder(&saved).Encode(&d.memory)
+	return saved.Bytes(), err
+}
+
+// Size is the number of objects that the detector holds.
+func (d *Detector) Size() int {
+	return len(d.Pods) + len(d.Nodes) + len(d.Jobs) + len(d.Controllers) + len(d.Open)
+}
+
+// See takes the next change, and returns an entry for each incident that it
+// moved. The result is valid until the next call.
+func (d *Detector) See(change *store.Change, sight Sight) []*Entry {
+	d.At, d.entries = fold.StampOf(&change.Event), d.entries[:0]
+	if change.Type == events.GapFound {
+		d.HeldUntil = d.At.Nanos + gapSettling
+	}
+	d.ring()
+	switch gone := change.Type == events.Deleted; {
+	case sight.pod != nil:
+		d.seePod(change, sight.pod)
+	case sight.node != nil:
+		d.seeNode(change.Key.Name, sight.node, gone)
+	case sight.owner != nil:
+		d.seeOwner(sight.owner, gone)
+	case sight.report != nil && (!gone || change.Revision == change.CreateRevision):
+		d.seeReport(sight.report)
+	}
+	d.ring()
+	return d.entries
+}
+
+func (d *Detector) ring() {
+	for d.At.Nanos >= d.HeldUntil && len(d.alarms) > 0 && d.alarms[0].Due <= d.At.Nanos {
+		next := d.alarms[0]
+		d.now = max(d.now, next.Due)
+		d.alarms.set(next, 0)
+		next.ring()
+	}
+	d.now = d.At.Nanos
+}
+
+func (d *Detector) seeOwner(owner *ownerSight, gone bool) {
+	if gone {
+		delete(d.Controllers, owner.UID)
+	} else if owner.controller.Name != "" && d.Controllers[owner.UID] != owner.controller {
+		d.Controllers[strings.Clone(owner.UID)] = cloned(owner.controller)
+	}
+	if owner.Kind == "Job" {
+		d.seeJob(owner, gone)
+	}
+}
+
+// top follows a chain of owners as far as it is known.
+func (d *Detector) top(owner podstatus.Reference) podstatus.Reference {
+	for range maxOwners {
+		above, known := d.Controllers[owner.UID]
+		if !known {
+			break
+		}
+		owner = above
+	}
+	return owner
+}
+
+// cloned lets go of the event that a reference was read from.
+func cloned(r podstatus.Reference) podstatus.Reference {
+	return podstatus.Reference{Kind: strings.Clone(r.Kind), Name: strings.Clone(r.Name), UID: strings.Clone(r.UID)}
+}
+
+// nanos is zero for no time.
+func nanos(moment time.Time) int64 { return max(0, int64(moment.Sub(time.Unix(0, 0)))) }

@@ -59,6 +59,15 @@ func (c *call) negotiate(t target, kind string) (*form, error) {
 		"podtape serves only %s: whole objects, or as a %s or %s", jsonType, asTable, asMetadata)
 }
 
+// resourceVersion writes the empty state before the first event as "00". To a client "0"
+// means any revision, and a watch from there could skip events.
+func resourceVersion(revision int64) string {
+	if revision == 0 {
+		return "00"
+	}
+	return strconv.FormatInt(revision, 10)
+}
+
 // stamp gives an object a revision as its resourceVersion, because clients resume
 // from it, and keeps the cluster's own in an annotation.
 func stamp(object []byte, revision int64) (stamped []byte, err error) {
@@ -67,7 +76,7 @@ func stamp(object []byte, revision int64) (stamped []byte, err error) {
 			return nil, err
 		}
 	}
-	return sjson.SetBytes(object, "metadata.resourceVersion", strconv.FormatInt(revision, 10))
+	return sjson.SetBytes(object, "metadata.resourceVersion", resourceVersion(revision))
 }
 
 func appendType(text []byte, kind, apiVersion string) []byte {
@@ -96,7 +105,7 @@ func (f *form) appendOpening(text []byte, withColumns bool) []byte {
 }
 
 func appendClosing(text []byte, revision int64, token string) []byte {
-	metadata, _ := json.Marshal(metav1.ListMeta{ResourceVersion: strconv.FormatInt(revision, 10), Continue: token}) // They are strings.
+	metadata, _ := json.Marshal(metav1.ListMeta{ResourceVersion: resourceVersion(revision), Continue: token}) // They are strings.
 	return fmt.Appendf(text, `],"metadata":%s}`, metadata)
 }
 

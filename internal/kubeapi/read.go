@@ -15,7 +15,7 @@ type reading struct {
 	*call
 	target  target
 	options metav1.ListOptions
-	// since is the request's resourceVersion. Zero means that any will do.
+	// since is the request's resourceVersion, or zero.
 	since int64
 	// start is the key at which a continued list goes on.
 	start string

@@ -44,11 +44,12 @@ func (w *watcher) stream(ctx context.Context) error {
 		return query.ErrAhead
 	}
 	// With no resourceVersion, the state comes first unless the client declines it.
-	sendState, from := w.since == 0, w.since
+	unversioned := w.options.ResourceVersion == "" || w.options.ResourceVersion == "0"
+	sendState, from := unversioned, w.since
 	if asked := w.options.SendInitialEvents; asked != nil {
 		sendState = *asked
 	}
-	if sendState || from == 0 {
+	if sendState || unversioned {
 		from = w.view.Revision
 	}
 	if sendState {

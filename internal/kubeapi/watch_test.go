@@ -35,6 +35,7 @@ func TestFrozenWatch(t *testing.T) {
 		equal(t, parameters, want, watch.through(3))
 		equal(t, "what follows "+parameters, nil, watch.through(3))
 	}
+	equal(t, "from the empty state", append(state, "DELETED web-2 4"), r.watch("/at/rev:4/api/v1/pods"+watching+"&resourceVersion=00", "").through(4))
 	empty := r.watch("/at/rev:3/api/v1/namespaces/c/pods"+watching+"&sendInitialEvents=true", "")
 	equal(t, "the state's end", `{"k8s.io/initial-events-end":"true"}`, empty.next().Get("object.metadata.annotations").Raw)
 	equal(t, "a later bookmark", `{"resourceVersion":"3"}`, empty.next().Get("object.metadata").Raw)
@@ -116,8 +117,8 @@ func TestLeavingASelector(t *testing.T) {
 func TestReplay(t *testing.T) {
 	r := small(t)
 	root, seek := r.replay()
-	equal(t, "before the first event", `[[],"0"]`, r.get(root+"/api/v1/pods").Get("[items,metadata.resourceVersion]").Raw)
-	watch := r.watch(root+"/api/v1/pods"+watching+"&resourceVersion=0", "")
+	equal(t, "before the first event", `[[],"00"]`, r.get(root+"/api/v1/pods").Get("[items,metadata.resourceVersion]").Raw)
+	watch := r.watch(root+"/api/v1/pods"+watching+"&resourceVersion=00", "")
 	seek(epoch.Add(15 * time.Second).Format(time.RFC3339))
 	equal(t, "up to the clock", []string{"ADDED web 1", "ADDED web-2 2"}, watch.through(2))
 	equal(t, "and no further", nil, watch.through(2))

@@ -34,13 +34,12 @@ func (c *Cursor) Advance(reading Reading) (first, last int64) {
 type Publisher interface {
 	// Subject returns what a replay's subjects begin with.
 	Subject(id string) string
-	// Publish starts to follow a replay, and tells of its progress through Report.
+	// Publish starts to follow a replay, and tells of its end through Report.
 	Publish(r *Replay) error
 }
 
-// Sent is a publisher's progress.
+// Sent is how a publisher has fared.
 type Sent struct {
-	Revision int64
 	// Ended says that the end has been published, as the clock stood after Rewinds seeks backwards.
 	Ended   bool
 	Rewinds int
@@ -48,14 +47,12 @@ type Sent struct {
 	Problem string
 }
 
-// Report records a publisher's progress.
+// Report tells the replay's other followers how its publisher has fared.
 func (r *Replay) Report(sent Sent) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if before := r.sent; before != sent {
+	if r.sent != sent {
 		r.sent = sent
-		if sent.Ended || sent.Problem != "" {
-			r.announce()
-		}
+		r.announce()
 	}
 }

@@ -21,7 +21,7 @@ type Reading struct {
 	Paused  bool
 	// Ended says that the whole window has been played. The clock then stands still.
 	Ended bool
-	// Sent is how far the replay has been published, if it is.
+	// Sent is the publisher's last report, if there is one.
 	Sent Sent
 	// Changed is closed when Revision or Rewinds changes, or the replay is gone. It is also
 	// closed by any control, at the end, and often enough that a follower keeps the replay alive.

@@ -33,7 +33,6 @@ type Focus struct {
 type Replay struct {
 	id   string
 	plan Plan
-	// life ends when the replay is gone.
 	life context.Context
 	stop context.CancelFunc
 
@@ -151,8 +150,8 @@ func (r *Replay) Apply(control Control) (Reading, error) {
 	return r.read(now)
 }
 
-// Gone is closed when the replay has been stopped, or has expired.
-func (r *Replay) Gone() <-chan struct{} { return r.life.Done() }
+// Life ends when the replay has been stopped, or has expired.
+func (r *Replay) Life() context.Context { return r.life }
 
 func (r *Replay) end() {
 	r.mu.Lock()

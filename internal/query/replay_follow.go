@@ -88,13 +88,15 @@ func (s *Service) FollowReplay(ctx context.Context, request FollowRequest, out i
 	}
 }
 
-// ReplayChanges returns the changes of every resource, from one revision to another, that a replay's selection picks.
-func (s *Service) ReplayChanges(ctx context.Context, focus playback.Focus, first, last int64) ([]store.Change, error) {
+// ReplayPicker returns whether a replay's selection takes a change, of any resource.
+func (s *Service) ReplayPicker(focus playback.Focus) (func(store.Change) (bool, error), error) {
 	picked, err := s.sceneOf(focus, "")
-	if err != nil {
-		return nil, err
-	}
-	return picked.changes(ctx, first, last)
+	return func(change store.Change) (bool, error) {
+		if !picked.matchesKey(change.Key) {
+			return false, nil
+		}
+		return picked.matches(change)
+	}, err
 }
 
 // scene picks from a replay by the rules of a watch.

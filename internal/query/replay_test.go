@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -189,5 +190,42 @@ func TestReplayRefusals(t *testing.T) {
 	}
 	if _, err := s.Replay(t.Context(), last); faultOfReplay(err) != query.Absent {
 		t.Errorf("a stopped replay: %v", err)
+	}
+}
+
+func TestReplayOfAnIncidentShowsItsSubject(t *testing.T) {
+	s := querytest.Open(t, shoptest.Events(t)...)
+	found, err := s.Incidents(t.Context(), query.IncidentsRequest{})
+	if err != nil || len(found.Incidents) == 0 {
+		t.Fatalf("no incidents: %v", err)
+	}
+	for _, incident := range found.Incidents {
+		started := startReplay(t, s, query.ReplayRequest{Incident: incident.ID, Speed: "max"})
+		for _, change := range incident.PrecededBy {
+			if change.Revision < started.FirstRevision {
+				t.Errorf("%s: the window misses the change at revision %d", incident.Summary, change.Revision)
+			}
+		}
+		if started.From.After(incident.From) || started.To.Before(incident.To) || incident.To.IsZero() && !started.To.Equal(found.To) {
+			t.Errorf("%s: played from %v to %v", incident.Summary, started.From, started.To)
+		}
+		shown, subject := strings.Join(followReplay(t, s, started.ID, nil), ""), incident.Subject
+		for _, pod := range incident.Pods {
+			if !strings.Contains(shown, pod.UID) {
+				t.Errorf("%s: %s is not shown", incident.Summary, pod.Name)
+			}
+		}
+		for line := range strings.Lines(shown) {
+			first := gjson.Get(line, "transitions.0")
+			if first.Exists() && !slices.Contains([]string{first.Get("name").Str, first.Get("node").Str, first.Get("owner.name").Str}, subject.Name) {
+				t.Errorf("%s: another's pod is shown: %s", incident.Summary, line)
+			}
+		}
+		if subject.Name == "checkout" {
+			all := followReplay(t, s, startReplay(t, s, query.ReplayRequest{Incident: incident.ID, Speed: "max", AllPods: true}).ID, nil)
+			if !strings.Contains(strings.Join(all, ""), `"namespace":"oom"`) {
+				t.Errorf("%s: allPods shows no other namespace", incident.Summary)
+			}
+		}
 	}
 }

@@ -147,4 +147,7 @@ func (p *player) introduce(started *query.StartedReplay, kubeconfig string) {
 	if started.Subject != "" {
 		note("  nats sub %s", shellWord(started.Subject+".>"))
 	}
+	if p.request.Paced {
+		note("Publishing waits for a subscriber that replies to %s.progress", started.Subject)
+	}
 }

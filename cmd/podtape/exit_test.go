@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -21,13 +22,15 @@ func TestExitCodes(t *testing.T) {
 		"get pods --data missing --frob":      exitMisuse,
 		"get pods/a b --data missing":         exitMisuse,
 		"diff pods --data missing":            exitMisuse,
+		"import missing.json --data=":         exitMisuse,
+		"get pods --data=":                    exitMisuse,
 		"import file.json":                    exitMisuse,
 		"serve --no-record --resources pods":  exitMisuse,
 		"serve --no-record --cluster-name ..": exitMisuse,
 	} {
 		// testscript.Main has put this test's own binary on PATH under that name.
 		command := exec.CommandContext(t.Context(), "podtape", strings.Fields(arguments)...)
-		command.Dir = t.TempDir()
+		command.Dir, command.Env = t.TempDir(), append(os.Environ(), "PODTAPE_URL=unset://")
 		output, err := command.CombinedOutput()
 		if err != nil && !errors.As(err, new(*exec.ExitError)) {
 			t.Fatal(err)

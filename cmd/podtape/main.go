@@ -22,7 +22,7 @@ const (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), stopSignals()...)
 	// The first signal asks for a clean end. The second gets the default, which is at once.
 	context.AfterFunc(ctx, stop)
 	// A reader that leaves, as head does, then shows as an error, and temporary stores are still removed.
@@ -50,7 +50,7 @@ Try "podtape demo" first. It needs no cluster.`,
 	// Whatever fails before a command begins is a fault in its arguments.
 	begun := false
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
-		err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups())
+		err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups(), checkNamed(command.Flags()))
 		begun = err == nil
 		return err
 	}
@@ -64,6 +64,24 @@ Try "podtape demo" first. It needs no cluster.`,
 		return exitMisuse
 	}
 	return exitFailure
+}
+
+// stopSignals leaves out a hang-up that is being ignored, as under nohup.
+func stopSignals() []os.Signal {
+	if signal.Ignored(syscall.SIGHUP) {
+		return []os.Signal{os.Interrupt, syscall.SIGTERM}
+	}
+	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
+}
+
+// checkNamed keeps an unset shell variable from choosing some other history or cluster.
+func checkNamed(flags *pflag.FlagSet) error {
+	for _, name := range []string{"data", "url", "kubeconfig", "context"} {
+		if flags.Changed(name) && flags.Lookup(name).Value.String() == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	return nil
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {

@@ -99,7 +99,9 @@ func (p *watchPrinter) print(line []byte) error {
 		if err := json.Unmarshal(line, &opening); err != nil {
 			return err
 		}
-		if p.reached = opening.From - 1; p.feed != nil {
+		if p.reached = opening.From - 1; p.feed != nil && opening.FromTime.IsZero() {
+			note("Watching from revision %d", opening.From)
+		} else if p.feed != nil {
 			note("Watching from %s (revision %d)", p.moments.show(opening.FromTime), opening.From)
 		}
 		p.heed(opening.Caveats)

@@ -111,6 +111,12 @@ func (u *uploads) join(ctx context.Context, service query.API, part importPart, 
 		job.result.Result, job.err = service.Import(ctx, job.inputs, func(warning string) {
 			job.result.Warnings = append(job.result.Warnings, warning)
 		})
+		// A refusal has only its message to carry them in.
+		if refusal := new(query.Error); errors.As(job.err, &refusal) {
+			for _, warning := range job.result.Warnings {
+				refusal.Message += "\nwarning: " + warning
+			}
+		}
 		close(job.done)
 	}
 	select {

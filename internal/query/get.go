@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -142,24 +143,40 @@ func (h *held) notAlive(ctx context.Context, r *resource, namespace, name string
 	}
 	subject := fmt.Sprintf("%s %q%s", r.name, name, inNamespace(namespace))
 	if len(keys) == 0 {
-		return fail(Absent, "%s not found: the history has none of that name", subject)
+		return h.absent(ctx, r.name, namespace, h.FirstTime, h.end, "%s not found: the history has none of that name", subject)
 	}
-	var nearest store.Change
-	for change, err := range h.store.Versions(ctx, keys[0], 1, h.Revision) {
+	var lives []string
+	for _, key := range keys[:min(len(keys), namedLives)] {
+		life, err := h.nearestLife(ctx, key, at.revision)
 		if err != nil {
 			return err
 		}
-		if change.Revision <= at.revision || nearest.Revision == 0 {
-			nearest = change
+		if len(keys) > 1 {
+			life = "in " + key.Namespace + " " + life
 		}
-		if change.Revision > at.revision {
-			break
+		lives = append(lives, life)
+	}
+	if len(keys) > namedLives {
+		lives = append(lives, fmt.Sprintf("%d more namespaces had one", len(keys)-namedLives))
+	}
+	return h.absent(ctx, r.name, namespace, at.time, at.time, "%s not found at %s: %s", subject, h.show(at.time), strings.Join(lives, "; "))
+}
+
+const namedLives = 3
+
+// nearestLife tells of the last deletion under a key by a revision, or else of its first object.
+func (h *held) nearestLife(ctx context.Context, key events.Key, revision int64) (life string, err error) {
+	for change, err := range h.store.Versions(ctx, key, 1, h.Revision) {
+		switch {
+		case err != nil:
+			return "", err
+		case change.Revision > revision:
+			return cmp.Or(life, fmt.Sprintf("it first appears at %s (rev:%d)", h.show(change.Time), change.Revision)), nil
+		case change.Type == events.Deleted:
+			life = fmt.Sprintf("it was deleted at %s, and last alive at rev:%d", h.show(change.Time), change.Revision-1)
 		}
 	}
-	if nearest.Revision > at.revision {
-		return fail(Absent, "%s not found at %s: it first appears at %s (rev:%d)", subject, h.show(at.time), h.show(nearest.Time), nearest.Revision)
-	}
-	return fail(Absent, "%s not found at %s: it was deleted at %s, and last alive at rev:%d", subject, h.show(at.time), h.show(nearest.Time), nearest.Revision-1)
+	return life, nil
 }
 
 func (s *Service) warnOfSilentNodes(ctx context.Context, h *held, list *List) error {

@@ -127,17 +127,21 @@ func TestAnswersAdmitWhatWasNotCovered(t *testing.T) {
 		coverage.Source{Resource: "pods", Namespace: "a", Until: minute(50), Problem: "forbidden"},
 		coverage.Source{Resource: "pods", Namespace: "b", Since: minute(3), Until: minute(100)},
 		coverage.Source{Resource: "widgets.example.com", Kind: "Widget", ShortNames: []string{"wd"}, Since: minute(10), Until: minute(100)},
+		coverage.Source{Resource: "services", Until: minute(30)},
 		coverage.Source{Resource: "nodes", Problem: "forbidden"})
 	for request, want := range map[query.GetRequest]string{
-		{Resource: "pods", At: at(20)}:                      "[a/web Running, b/web Pending, pods were recorded only in namespace a, b]",
-		{Resource: "pods", At: at(60), Selection: in("a")}:  "[a/web Running, open gap]",
-		{Resource: "pods", At: at(100), Selection: in("b")}: "[b/web Running]",
-		{Resource: "pods", At: at(2), Selection: in("b")}:   "[b/web Pending, some pods may be missing",
-		{Resource: "pods", At: at(1), Selection: in("b")}:   "absent: pods in namespace b were not recorded until 2026-03-01 03:03:00 UTC",
-		{Resource: "pods", Selection: in("c")}:              "absent: pods were not recorded in namespace c, only in a, b",
-		{Resource: "wd"}:                                    "[]",
-		{Resource: "widget.example.com", At: at(9)}:         "absent: widgets.example.com were not recorded until",
-		{Resource: "nodes"}:                                 "absent: nodes were not recorded (forbidden)",
+		{Resource: "pods", At: at(20)}:                         "[a/web Running, b/web Pending, pods were recorded only in namespace a, b]",
+		{Resource: "pods", At: at(60), Selection: in("a")}:     "[a/web Running, open gap]",
+		{Resource: "pods", At: at(100), Selection: in("b")}:    "[b/web Running]",
+		{Resource: "pods", At: at(2), Selection: in("b")}:      "[b/web Pending, some pods may be missing",
+		{Resource: "pods", At: at(1), Selection: in("b")}:      "absent: pods in namespace b were not recorded until 2026-03-01 03:03:00 UTC",
+		{Resource: "pods", Selection: in("c")}:                 "absent: pods were not recorded in namespace c, only in a, b",
+		{Resource: "pods", Name: "unseen", Selection: in("a")}: `absent: pods "unseen" in namespace a not found: the history has none of that name; but the recording has 2 gaps`,
+		{Resource: "svc", At: at(20)}:                          "[]",
+		{Resource: "svc"}:                                      "[open gap]",
+		{Resource: "wd"}:                                       "[]",
+		{Resource: "widget.example.com", At: at(9)}:            "absent: widgets.example.com were not recorded until",
+		{Resource: "nodes"}:                                    "absent: nodes were not recorded (forbidden)",
 	} {
 		expectStart(t, request, get(t, s, request), want)
 	}
@@ -169,7 +173,7 @@ func TestTimeline(t *testing.T) {
 		{Window: query.Window{From: at(9), To: at(8)}}:                      "invalid: the window ends",
 		{Selection: query.Selection{FieldSelector: "metadata.namespace=b"}}: "[b/web 2, ",
 		{Selection: query.Selection{FieldSelector: "spec.priority=1"}}:      "invalid: timelines cannot be selected by spec.priority",
-		{Target: "deploy/web"}: "absent: no pod matches deploy/web",
+		{Target: "deploy/web"}: "absent: no pod matches deploy/web from 2026-03-01 03:01:00 UTC to 2026-03-01 04:39:00 UTC; but the recording has a gap from 2026-03-01 03:05:00 UTC",
 		{Target: "deploy/"}:    "invalid: ",
 	} {
 		result, err := s.Timeline(t.Context(), request)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/podtape/podtape/events"
@@ -25,6 +26,9 @@ type Caveats struct {
 	Gaps     []events.Gap `json:"gaps" doc:"The holes in the recording that touch this answer."`
 	Warnings []string     `json:"warnings,omitempty" doc:"Other reasons for care, for people."`
 }
+
+// heartbeatSlack is how far a working source's Until may trail the history's end.
+const heartbeatSlack = 30 * time.Second
 
 // held is the history as one question sees it. All of an answer comes from one.
 type held struct {
@@ -56,9 +60,12 @@ func (s *Service) held(tz string) (*held, error) {
 		h.end = latest(h.end, time.Now().UTC())
 	}
 	// A source may have been listed, and found empty, before the first event.
-	for _, source := range h.Sources {
+	for i, source := range h.Sources {
 		if began := cmp.Or(source.Since, source.Until); source.Begun() && (h.FirstTime.IsZero() || began.Before(h.FirstTime)) {
 			h.FirstTime = began
+		}
+		if !s.Recording && source.Begun() && source.Problem == "" && h.end.Sub(source.Until) > heartbeatSlack {
+			h.Sources[i].Problem = "its recording ends before the history does"
 		}
 	}
 	return h, nil
@@ -179,6 +186,27 @@ func (h *held) caveats(ctx context.Context, resources []string, namespace string
 		}
 	}
 	return caveats, err
+}
+
+// absent is the error for something that was not found. It admits the gaps in
+// which that thing could have lived unseen, and the warnings so far.
+func (h *held) absent(ctx context.Context, resource, namespace string, from, to time.Time, format string, args ...any) error {
+	caveats, err := h.caveats(ctx, []string{resource}, namespace, from, to)
+	if err != nil {
+		return err
+	}
+	doubts := []string{fmt.Sprintf(format, args...)}
+	if count := len(caveats.Gaps); count > 0 {
+		gap, until, which := caveats.Gaps[count-1], "now", "a gap"
+		if !gap.To.IsZero() {
+			until = h.show(gap.To)
+		}
+		if count > 1 {
+			which = fmt.Sprintf("%d gaps, the last", count)
+		}
+		doubts = append(doubts, fmt.Sprintf("but the recording has %s from %s until %s (%s)", which, h.show(gap.From), until, gap.Kind))
+	}
+	return fail(Absent, "%s", strings.Join(append(doubts, caveats.Warnings...), "; "))
 }
 
 func affects(gap events.Gap, namespace string) bool {

@@ -77,7 +77,7 @@ func (s *Service) Timeline(ctx context.Context, request TimelineRequest) (*Timel
 	}
 	if request.Target != "" {
 		if len(result.Pods) == 0 {
-			return nil, fail(Absent, "no pod matches %s%s from %s to %s", request.Target, inNamespace(request.Namespace), h.show(from.time), h.show(to.time))
+			return nil, h.absent(ctx, "pods", query.Namespace, from.time, to.time, "no pod matches %s%s from %s to %s", request.Target, inNamespace(request.Namespace), h.show(from.time), h.show(to.time))
 		}
 		result.closeIn(request.Window)
 	}

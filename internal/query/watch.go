@@ -139,7 +139,7 @@ func (w *watch) plan(ctx context.Context) (*WatchLine, error) {
 func (w *watch) planStart(h *held, opening *WatchLine) error {
 	if asked, err := h.parse(w.request.From); err == nil && asked.Revision > h.Revision {
 		// Unlike a window, a watch can wait for a revision.
-		opening.From = asked.Revision
+		opening.From, opening.FromTime = asked.Revision, time.Time{}
 		return nil
 	}
 	from, err := h.start(w.request.From)

@@ -119,6 +119,7 @@ func (w *watcher) sendEvent(kind watch.EventType, object []byte, revision int64,
 	if err != nil {
 		return err
 	}
-	w.line, w.sentColumns = append(line, "}\n"...), w.sentColumns || kind != watch.Bookmark
-	return w.send(w.line)
+	line = append(line, "}\n"...)
+	w.line, w.sentColumns = line, w.sentColumns || kind != watch.Bookmark
+	return w.send(line)
 }

@@ -25,6 +25,9 @@ const (
 
 const fromStatus, fromEvent = "status", "event"
 
+// nodeEvents are those that can say why a node went, or that it is back.
+var nodeEvents = []string{"SystemOOM", "EvictionThresholdMet", "Shutdown", "Rebooted", "Starting", "DeletingNode", "RemovingNode"}
+
 // casefile is an incident that is being told.
 type casefile struct {
 	Incident
@@ -81,7 +84,7 @@ func (c *casefile) gather(r *index.Reader) {
 			j := join{r: r, at: at, id: id, pod: r.Replay(id, at.Revision, at.Revision, nil)}
 			j.findOwners()
 			c.witnesses = append(c.witnesses, c.heard.timeline(&j))
-			c.hearPod(&c.witnesses[len(c.witnesses)-1])
+			c.hearPod(&c.witnesses[len(c.witnesses)-1], j.pod.Request())
 		}
 	}
 	if len(c.witnesses) > 0 {
@@ -89,7 +92,7 @@ func (c *casefile) gather(r *index.Reader) {
 	}
 	j := join{r: r, at: c.heard.at}
 	for _, event := range j.ownerEvents(link{c.entry.Subject, true}, c.heard.From, j.at.Time()) {
-		if c.Cause == CauseNodeLost && slices.Contains([]string{"Starting", "Shutdown", "DeletingNode", "RemovingNode"}, event.Reason) || event.Type == "Warning" {
+		if slices.Contains(nodeEvents, event.Reason) || c.Cause != CauseNodeLost && event.Type == "Warning" {
 			c.addEvent(event)
 		}
 	}
@@ -103,7 +106,7 @@ func (c *casefile) hearLostPod(id index.PodID, pod *fold.Pod) {
 	}
 }
 
-func (c *casefile) hearPod(pod *Pod) {
+func (c *casefile) hearPod(pod *Pod, request fold.Request) {
 	shown := func(span Span, container, reason, message string) Evidence {
 		return Evidence{Time: span.From, Revision: span.Revision, Source: fromStatus, Kind: "Pod", Name: pod.Name, Container: container, Reason: reason, Message: message}
 	}
@@ -128,6 +131,10 @@ func (c *casefile) hearPod(pod *Pod) {
 	for _, state := range pod.States {
 		unready := state.Reason == "ContainersNotReady" || state.Reason == "ReadinessGatesNotReady"
 		if c.during(state.Span) && !told[state.Reason] && (!unready || c.Cause == CauseNotReady && !wasUnready) && !strings.HasPrefix(state.Reason, "Pod") {
+			// A state's reason is its latest, so it need not be as old as the state.
+			if state.From.Before(c.From) {
+				state.Span = spanOf(c.entry.From.Stamp)
+			}
 			c.add(shown(state.Span, "", state.Reason, state.Message))
 			told[state.Reason] = !unready
 		}
@@ -138,19 +145,9 @@ func (c *casefile) hearPod(pod *Pod) {
 			c.addEvent(event)
 		}
 	}
-	if asked := pod.DeletionRequestedAt; !asked.IsZero() && !asked.After(cmp.Or(c.To, asked)) && c.Cause != CausePreempted {
-		c.add(shown(Span{From: asked, Revision: c.requestedAt(pod)}, "", "Terminating", pod.DeletionMessage))
+	if request.Shown() && (c.To.IsZero() || !request.Time().After(c.To)) && c.Cause != CausePreempted {
+		c.add(shown(spanOf(request.Stamp), "", "Terminating", pod.DeletionMessage))
 	}
-}
-
-// requestedAt is the revision of the first state since the request to delete, or else of the pod's last.
-func (c *casefile) requestedAt(pod *Pod) (revision int64) {
-	for _, state := range pod.States {
-		if revision = state.Revision; !state.From.Before(pod.DeletionRequestedAt) {
-			break
-		}
-	}
-	return revision
 }
 
 func (c *casefile) during(span Span) bool {
@@ -212,9 +209,21 @@ func (c *casefile) add(item Evidence) {
 	c.Evidence = append(c.Evidence, item)
 }
 
-// shortlist puts evidence in order. If there is too much, it keeps the first and the last.
+// shortlist puts evidence in order, and says each thing once: a status and an Event
+// often wrap the same words. If there is too much, it keeps the first and the last.
 func shortlist(list []Evidence) []Evidence {
 	slices.SortStableFunc(list, func(a, b Evidence) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Revision, b.Revision)) })
+	var said []string
+	for i := range list {
+		message := list[i].Message
+		if message == "" || list[i].ExitCode != nil {
+			continue
+		}
+		if slices.ContainsFunc(said, func(old string) bool { return strings.HasSuffix(old, message) || strings.HasSuffix(message, old) }) {
+			list[i].Message = ""
+		}
+		said = append(said, message)
+	}
 	if len(list) > maxEvidence {
 		list = slices.Delete(list, maxEvidence-1, len(list)-1)
 	}

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"context"
 	"errors"
 	"strings"
 
@@ -63,4 +64,26 @@ func (c *casefile) hearSpec() error {
 		}
 	}
 	return err
+}
+
+// hearRollout finds when a Deployment gave up on its rollout, of which there is no Event.
+func (c *casefile) hearRollout(ctx context.Context) error {
+	if c.Subject.Kind != "Deployment" {
+		return nil
+	}
+	const stalled = `status.conditions.#(reason=="ProgressDeadlineExceeded")`
+	key := events.Key{Resource: "deployments.apps", Namespace: c.Subject.Namespace, Name: c.Subject.Name}
+	for version, err := range c.history.Versions(ctx, key, c.entry.From.Revision, c.heard.at.Revision) {
+		if err != nil || !c.To.IsZero() && version.Time.After(c.To) {
+			return err
+		}
+		if condition := gjson.GetBytes(version.Object, stalled); condition.Exists() {
+			c.add(Evidence{
+				Time: version.Time, Revision: version.Revision, Source: fromStatus, Kind: c.Subject.Kind, Name: c.Subject.Name,
+				Reason: condition.Get("reason").Str, Message: condition.Get("message").Str,
+			})
+			break
+		}
+	}
+	return nil
 }

@@ -108,8 +108,17 @@ func (t *Timelines) IncidentUpdates(ctx context.Context, from, to int64) ([]Inci
 	return updates, nil
 }
 
-var outcomes = map[trouble.Outcome]string{
-	trouble.Recovered: "recovered", trouble.Deleted: "deleted", trouble.Finished: "failed", trouble.Superseded: "gave way to other trouble",
+func (c *casefile) outcome() string {
+	who, were := "the pod", " was"
+	if c.Cause == CauseNodeLost {
+		who = "the node"
+	} else if c.PodCount > 1 {
+		who, were = "the pods", " were"
+	}
+	return map[trouble.Outcome]string{
+		trouble.Recovered: who + " recovered", trouble.Deleted: who + were + " deleted",
+		trouble.Finished: who + " ended", trouble.Superseded: "other trouble took its place",
+	}[c.entry.Outcome]
 }
 
 // tell makes an incident of what was filed. Only the verdict is stored: the
@@ -124,7 +133,7 @@ func (t *Timelines) tell(ctx context.Context, entry *trouble.Entry, revision int
 		c.Revision = entry.Revision
 	}
 	if entry.To != 0 {
-		c.To, c.Outcome = time.Unix(0, entry.To).UTC(), outcomes[entry.Outcome]
+		c.To, c.Outcome = time.Unix(0, entry.To).UTC(), c.outcome()
 	}
 	if err := t.bound(c, revision); err != nil {
 		return Incident{}, err
@@ -135,7 +144,7 @@ func (t *Timelines) tell(ctx context.Context, entry *trouble.Entry, revision int
 	}); err != nil {
 		return Incident{}, err
 	}
-	if err := errors.Join(c.hearNode(), c.hearSpec()); err != nil {
+	if err := errors.Join(c.hearNode(), c.hearSpec(), c.hearRollout(ctx)); err != nil {
 		return Incident{}, err
 	}
 	c.Summary = c.summarize()

@@ -28,7 +28,7 @@ func (c *casefile) summarize() string {
 		if !chained {
 			cause = why.Message
 		}
-		return c.container() + " cannot start" + c.tally() + quote(cause)
+		return c.container() + " cannot start" + c.tally() + quote(strings.TrimSuffix(cause, ": unknown"))
 	case CauseUnschedulable:
 		why, _, _ := strings.Cut(c.reason("Unschedulable", "FailedScheduling").Message, ". ")
 		return "No node fits " + c.thePods() + quote(why)
@@ -93,6 +93,9 @@ func (c *casefile) container() string {
 func (c *casefile) thePods() string {
 	if c.PodCount == 1 && c.Subject.Kind == "Pod" {
 		return "the pod"
+	}
+	if c.PodCount == 1 {
+		return "a pod"
 	}
 	return counted(c.PodCount, "pod")
 }
@@ -185,7 +188,7 @@ func (c *casefile) summarizeFailure() string {
 	verdict := c.find(func(e *Evidence) bool { return e.Kind == "Job" })
 	// A reason of the whole pod's, such as DeadlineExceeded, says more than the exit that followed from it.
 	stated := c.find(func(e *Evidence) bool {
-		return e.Source == fromStatus && e.Container == "" && e.Reason != "Terminating" && e.Message != ""
+		return e.Source == fromStatus && e.Kind == "Pod" && e.Container == "" && e.Reason != "Terminating" && e.Message != ""
 	})
 	switch {
 	case verdict.Reason == "DeadlineExceeded" || c.reason("Terminating").Message != "" && strings.HasSuffix(c.reason("Terminating").Message, "DeadlineExceeded"):

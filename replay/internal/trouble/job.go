@@ -18,6 +18,8 @@ type job struct {
 	// Failures holds the pods that failed since Since and wait to be listed.
 	Failures []Member
 	Since    Onset
+	// Last is when the newest failure showed.
+	Last int64
 	// Explained means that the newest failure is part of another incident.
 	Explained bool
 
@@ -28,7 +30,7 @@ func (d *Detector) adoptJob(j *job) {
 	d.Jobs[j.Subject.UID], j.pods = j, map[*pod]bool{}
 	d.alarms.add(&j.Alarm, j.Subject.UID, func() {
 		if !slices.ContainsFunc(inOrder(j.pods), func(p *pod) bool { return !p.Over }) {
-			d.giveUp(j, false)
+			d.giveUp(j, j.Last, false)
 		}
 		d.dropIfDone(j)
 	})
@@ -57,7 +59,7 @@ func (d *Detector) seeJob(sight *ownerSight, gone bool) {
 	case sight.failed && first && d.now-sight.failedAt > oldNews:
 		j.GaveUp, j.Quiet = true, true
 	case sight.failed:
-		d.giveUp(j, first)
+		d.giveUp(j, d.now, first)
 	}
 	if gone {
 		j.Recorded, j.GaveUp, j.Quiet = false, true, true
@@ -80,12 +82,12 @@ func (d *Detector) failInJob(p *pod, since Onset, container string, explained bo
 		return
 	}
 	j.note(p.member(container), since)
-	switch j.Explained = explained; {
+	switch j.Explained, j.Last = explained, d.now; {
 	case j.GaveUp:
 		d.report(j)
 	case j.Recorded:
 	case len(j.Failures) >= jobFailures:
-		d.giveUp(j, false)
+		d.giveUp(j, d.now, false)
 	default:
 		d.alarms.set(&j.Alarm, d.now+jobRetry)
 	}
@@ -107,11 +109,11 @@ func (d *Detector) succeedInJob(p *pod, disrupted bool) {
 	}
 }
 
-func (d *Detector) giveUp(j *job, earlier bool) {
+func (d *Detector) giveUp(j *job, at int64, earlier bool) {
 	if j.GaveUp {
 		return
 	}
-	j.GaveUp = true
+	j.GaveUp, j.Last = true, at
 	d.alarms.set(&j.Alarm, 0)
 	if len(j.Failures) == 0 {
 		j.Since = Onset{d.At, earlier}
@@ -138,7 +140,7 @@ func (d *Detector) report(j *job) {
 	i := d.hold(subject, Failed, j.Since)
 	d.enlist(i, j.Failures...)
 	j.Failures = nil
-	d.release(i, d.now, Happened)
+	d.release(i, j.Last, Happened)
 }
 
 func (d *Detector) leaveJob(p *pod) {

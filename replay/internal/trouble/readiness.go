@@ -81,7 +81,7 @@ func (d *Detector) readiness(p *pod, s *podstatus.Pod) {
 	case r.Stage != unready || p.Owner.Kind == "Job": // Nothing waits for a Job's pod to be ready.
 	case r.WasReady:
 		d.drop(p, d.suspect(p, NotReady, "", unreadyFor))
-	case d.onset(p).Earlier && d.now-nanos(s.Created) > neverReadyFor:
+	case d.onset(p).Earlier && !s.Created.IsZero() && d.now-nanos(s.Created) > neverReadyFor:
 		d.suspect(p, NotReady, "", unreadyFor)
 	default:
 		d.suspect(p, NotReady, "", neverReadyFor)

@@ -55,7 +55,7 @@ func (d *Detector) seeReport(report *reportSight) {
 		return
 	}
 	if j := d.Jobs[report.about.UID]; j != nil && !j.Recorded && report.Type == "Warning" {
-		d.giveUp(j, false)
+		d.giveUp(j, d.now, false)
 		return
 	}
 	p, uid := d.named[podName{report.about.Namespace, report.about.Name}], report.about.UID

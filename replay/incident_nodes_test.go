@@ -1,0 +1,122 @@
+package replay
+
+import (
+	"fmt"
+	"testing"
+	"time"
+)
+
+func nodeIs(ready string) object { return newNode("n1", ready, time.Time{}) }
+
+func TestALostNodeAbsorbsOnlyNewTrouble(t *testing.T) {
+	s := newStory(t)
+	before, evicted, crashing, placed := newPod("before"), newPod("evicted"), newPod("crashing"), newPod("placed")
+	s.at("0s", nodeIs("True"), before.blocked("ContainerCreating"), evicted.healthy(), crashing.healthy())
+	s.at("50s", before.blocked("ErrImagePull"))
+	s.at("1m", nodeIs("Unknown"), evicted.muted(), crashing.muted(), placed.with("status.phase", "Pending"))
+	s.at("6m", evicted.disrupted("DeletionByTaintManager", "").deletingAt(noon.Add(390*time.Second)))
+	s.at("30m", nodeIs("True"), crashing.upAgain(1), crashing.backingOff(1), crashing.upAgain(2), placed.blocked("ErrImagePull"))
+	s.at("30m45s", placed.healthy())
+	s.delete(evicted.disrupted("DeletionByTaintManager", "").deletingAt(noon.Add(390 * time.Second)))
+	s.tick("1h")
+	s.expect(
+		"ImagePull Pod/before 12:00:50-…: Cannot pull web:1",
+		"NodeLost Node/n1 12:01:00-12:30:00: The node stopped reporting, with 4 pods on it, 1 of them evicted")
+	equal(t, "in its pods' namespace", len(s.incidents(IncidentQuery{Namespace: "shop"})), 2)
+	equal(t, "in another", len(s.incidents(IncidentQuery{Namespace: "other"})), 0)
+}
+
+func TestAFlappingNodeIsOneIncident(t *testing.T) {
+	s := newStory(t)
+	s.at("0s", nodeIs("True"), newPod("web").healthy())
+	for i := 1; i <= 3; i++ {
+		s.at(fmt.Sprint(i, "m"), nodeIs("Unknown"))
+		s.at(fmt.Sprint(i, "m20s"), nodeIs("True"))
+	}
+	s.expect("NodeLost Node/n1 12:01:00-12:03:20: The node stopped reporting, with 1 pod on it")
+}
+
+func TestPodsAloneShowALostNode(t *testing.T) {
+	s := newStory(t)
+	a, b := newPod("a"), newPod("b")
+	s.at("0s", a.healthy(), b.healthy())
+	s.at("1m", a.muted(), b.muted())
+	s.at("4m", a.healthy(), b.healthy())
+	s.expect("NodeLost Node/n1 12:01:00-12:04:00: The node stopped reporting, with 2 pods on it")
+}
+
+func TestAGracefulShutdownIsTheNodesIncident(t *testing.T) {
+	s := newStory(t)
+	pod := newPod("web")
+	s.at("0s", nodeIs("True"), pod.healthy())
+	s.at("1m", nodeIs("False").with("status.conditions", conditions("Ready False KubeletNotReady node is shutting down")))
+	s.at("1m5s", pod.ended("Failed", 143).with("status.reason", "Terminated"))
+	s.at("2m", nodeIs("Unknown"))
+	s.expect("NodeLost Node/n1 12:01:00-…: The node was not ready, with 1 pod on it: node is shutting down")
+}
+
+func TestANodeThatAnAutoscalerAddsAndRemovesIsNoIncident(t *testing.T) {
+	s := newStory(t)
+	web, agent := newPod("web"), newPod("agent").ownedBy(newApp("DaemonSet", "agent"))
+	marked := func(ready string) object {
+		return nodeIs(ready).with("spec.taints", []object{{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}})
+	}
+	s.at("0s", nodeIs("False").with("metadata.creationTimestamp", noon), agent.blocked("ContainerCreating"))
+	s.at("3m", nodeIs("True"), agent.healthy(), web.healthy())
+	s.at("20m", marked("True"))
+	s.delete(web.disrupted("EvictionByEvictionAPI", ""))
+	s.at("21m", marked("Unknown"), agent.muted())
+	s.at("24m")
+	s.delete(marked("Unknown"))
+	s.at("25m", agent.disrupted("DeletionByPodGC", "").with("status.phase", "Failed"))
+	s.delete(agent.disrupted("DeletionByPodGC", "").with("status.phase", "Failed"))
+	s.tick("1h")
+	s.expect()
+}
+
+func changed(c PriorChange) string {
+	return fmt.Sprintf("%s %s/%s %s %s %s %s", clock(c.Time), c.Resource, c.Name, c.Op, c.Field, c.Old, c.New)
+}
+
+func TestEvictionsFollowPressure(t *testing.T) {
+	s := newStory(t)
+	node := func(pressure string) object {
+		return nodeIs("").with("status.conditions", []object{
+			{"type": "MemoryPressure", "status": pressure, "lastHeartbeatTime": s.now}, {"type": "Ready", "status": "True", "lastHeartbeatTime": s.now},
+		})
+	}
+	set := newApp("StatefulSet", "cache")
+	a, b := newPod("cache-0").ownedBy(set), newPod("cache-1").ownedBy(set)
+	s.at("0s", node("False"), a.healthy(), b.healthy())
+	s.at("1m")
+	s.put(node("False"))
+	s.at("2m", node("True"))
+	evicted := []any{"status.reason", "Evicted", "status.message", "The node was low on resource: memory."}
+	s.at("3m", a.ended("Failed", 137).with(evicted...))
+	s.at("8m", b.ended("Failed", 137).with(evicted...))
+	found := s.expect("Evicted StatefulSet/cache 12:03:00-12:08:00: 2 pods were evicted: The node was low on resource: memory")
+	equal(t, "changes", each(found[0].PrecededBy, changed), []string{`12:02:00 nodes/n1 replace status.conditions[MemoryPressure].status "False" "True"`})
+}
+
+func TestChangesBeforeAnIncident(t *testing.T) {
+	s := newStory(t)
+	rollout := func(image string, replicas int) object {
+		return newObject("example.com/v1", "Rollout", "web").with("spec.template.image", image, "spec.replicas", replicas)
+	}
+	config := func(name, mode string) object { return newObject("v1", "ConfigMap", name).with("data.mode", mode) }
+	pod := newPod("web-a").with(
+		"metadata.ownerReferences", []object{{"apiVersion": "example.com/v1", "kind": "Rollout", "name": "web", "uid": "Rollout-web", "controller": true}},
+		"spec.volumes", []object{{"projected": object{"sources": []object{{"configMap": object{"name": "mounted"}}}}}},
+		"spec.containers", []object{{"name": "main", "envFrom": []object{{"configMapRef": object{"name": "env"}}}}})
+	s.at("0s", rollout("web:0", 1), config("mounted", "a"), config("env", "a"), config("unrelated", "a"), pod.healthy())
+	s.at("1m", rollout("web:1", 1))
+	s.at("50m", rollout("web:2", 5), config("mounted", "b"), config("unrelated", "b"))
+	s.delete(config("env", "a"))
+	s.at("51m", pod.backingOff(1))
+	s.at("52m", rollout("web:3", 5))
+	equal(t, "changes", each(s.incidents(IncidentQuery{})[0].PrecededBy, changed), []string{
+		`12:50:00 rollouts.example.com/web replace spec.template.image "web:1" "web:2"`,
+		`12:50:00 configmaps/mounted replace data.mode "a" "b"`,
+		`12:50:00 configmaps/env remove   `,
+	})
+}

@@ -1,0 +1,115 @@
+package replay
+
+import (
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/kubejson"
+	"github.com/podtape/podtape/internal/shop/shoptest"
+	"github.com/podtape/podtape/replay/internal/trouble"
+)
+
+func TestTheShopsIncidents(t *testing.T) {
+	got := each(newShop(t).incidents(IncidentQuery{}), func(i Incident) string { return i.ID + " " + headline(i) })
+	equal(t, "incidents", got, strings.Split(strings.TrimSpace(string(must(os.ReadFile("testdata/shop-incidents.txt")))), "\n"))
+}
+
+func TestIncidentsDependOnTheHistoryAlone(t *testing.T) {
+	whole, pieces, random := newShop(t), newFixture(t), rand.New(rand.NewPCG(4, 2))
+	var updates []Incident
+	for rest := shoptest.Events(t); len(rest) > 0; {
+		size, first := min(1+random.IntN(400), len(rest)), pieces.history.Revision()+1
+		head := pieces.append(rest[:size]...)
+		rest, updates = rest[size:], append(updates, must(pieces.IncidentUpdates(t.Context(), first, head))...)
+		equal(t, "then and in hindsight", pieces.incidents(IncidentQuery{}), whole.incidents(IncidentQuery{Revision: head}))
+		pieces.reopen()
+	}
+	equal(t, "updates", updates, must(whole.IncidentUpdates(t.Context(), 1, whole.history.Revision())))
+
+	heard := map[string][]bool{}
+	for _, update := range updates {
+		heard[update.ID] = append(heard[update.ID], update.Resolved)
+	}
+	want := map[string][]bool{}
+	for _, incident := range whole.incidents(IncidentQuery{}) {
+		if want[incident.ID] = []bool{false}; incident.Resolved {
+			want[incident.ID] = []bool{false, true}
+		}
+	}
+	equal(t, "each opens once, and is resolved once", heard, want)
+}
+
+// A crash leaves the detector saved before the cursor, at any event.
+func TestTheDetectorCarriesOnFromAnySave(t *testing.T) {
+	f := newShop(t)
+	steady, saved := must(trouble.Load(nil)), must(trouble.Load(nil))
+	for i, change := range f.changes(1, f.history.Revision()) {
+		if i%7 == 0 {
+			saved = must(trouble.Load(must(saved.Save())))
+		}
+		sight := trouble.Read(&change.Event)
+		if got, want := saved.See(&change, sight), steady.See(&change, sight); len(got)+len(want) > 0 {
+			equal(t, "entries", got, want)
+		}
+	}
+}
+
+func TestTheDetectorForgetsWhatIsGone(t *testing.T) {
+	f := newShop(t)
+	alive := map[int64]events.Event{}
+	for _, change := range f.changes(1, f.history.Revision()) {
+		if alive[change.CreateRevision] = change.Event; change.Type == events.Deleted {
+			delete(alive, change.CreateRevision)
+		}
+	}
+	var deletions []events.Event
+	for _, event := range alive {
+		deletions = append(deletions, events.Event{Time: shopTime("16:00:00"), Type: events.Deleted, Object: event.Object})
+	}
+	f.append(deletions...)
+	f.now = shopTime("16:00:00").Add(48 * time.Hour)
+	f.put(newObject("v1", "Service", "tick"))
+	detector := must(trouble.Load(nil))
+	for _, change := range f.changes(1, f.history.Revision()) {
+		detector.See(&change, trouble.Read(&change.Event))
+	}
+	equal(t, "objects held", detector.Size(), 0)
+}
+
+func TestWindowsHoldTheIncidentsThatTouchThem(t *testing.T) {
+	f := newShop(t)
+	all := f.incidents(IncidentQuery{})
+	for _, from := range []time.Time{shopTime("15:29:30"), shopTime("15:32:09"), shopTime("15:36:00"), shopTime("15:38:00")} {
+		want := slices.DeleteFunc(slices.Clone(all), func(i Incident) bool { return !i.To.IsZero() && i.To.Before(from) })
+		equal(t, "from "+clock(from), f.incidents(IncidentQuery{From: from}), want)
+	}
+}
+
+func TestAnIncidentNeedsOnlyItsOwnObjects(t *testing.T) {
+	f, recorded := newShop(t), shoptest.Events(t)
+	for _, incident := range f.incidents(IncidentQuery{}) {
+		names := map[string]bool{}
+		for _, member := range incident.Pods {
+			for _, pod := range f.pods(Query{Namespace: member.Namespace, Name: member.Name, SkipEvents: true}) {
+				names[pod.Namespace+"/"+pod.Name], names["/"+pod.Node] = true, true
+				for _, owner := range pod.Owners {
+					names[pod.Namespace+"/"+owner.Name] = true
+				}
+			}
+		}
+		cut := newFixture(t)
+		cut.append(slices.DeleteFunc(slices.Clone(recorded), func(e events.Event) bool {
+			part := "metadata"
+			if kubejson.Text(e.Object, "kind") == "Event" {
+				part = "involvedObject"
+			}
+			return !names[kubejson.Text(e.Object, part+".namespace")+"/"+kubejson.Text(e.Object, part+".name")]
+		})...)
+		equal(t, incident.ID, each(cut.incidents(IncidentQuery{ID: incident.ID}), headline), []string{headline(incident)})
+	}
+}

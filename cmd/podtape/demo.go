@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,6 +15,7 @@ import (
 	"github.com/podtape/podtape/internal/importer"
 	"github.com/podtape/podtape/internal/query"
 	"github.com/podtape/podtape/internal/shop"
+	"github.com/podtape/podtape/replay"
 )
 
 func demoCommand() *cobra.Command {
@@ -21,7 +23,7 @@ func demoCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "demo",
 		Short: "Show and serve a built-in recording of a real cluster",
-		Long: `Load the built-in recording, show what happened in it, and serve it until Ctrl-C.
+		Long: `Load the built-in recording, list the incidents in it, and serve it until Ctrl-C.
 
 It is 9.5 minutes of a real two-node cluster that was put through some two dozen staged
 incidents. Nothing is left on disk.`,
@@ -45,28 +47,31 @@ func runDemo(ctx context.Context, history *app.History, options app.ServeOptions
 	if _, err := history.Load(ctx, []importer.Input{{Name: "the built-in recording", Reader: bytes.NewReader(shop.Tape)}}, warn); err != nil {
 		return err
 	}
-	timelines, err := history.Timeline(ctx, query.TimelineRequest{SkipEvents: true})
+	found, err := history.Incidents(ctx, query.IncidentsRequest{})
 	if err != nil {
 		return err
 	}
-	if err := printTimelines(&question{moments: momentFlags{zone: time.Local}}, timelines, ""); err != nil {
+	rollout := slices.IndexFunc(found.Incidents, func(i replay.Incident) bool { return i.Subject.Namespace == "bad-rollout" })
+	if rollout < 0 {
+		return errors.New("the built-in recording shows no bad rollout")
+	}
+	if err := printIncidents(&question{moments: momentFlags{zone: time.Local}}, found); err != nil {
 		return err
 	}
 	options.Listening = func(addresses app.Addresses) {
 		note("")
-		note("Serving %d events and the lives of %d pods until Ctrl-C", timelines.Revision, len(timelines.Pods))
+		note("Serving %d events with these %d incidents until Ctrl-C", found.Revision, len(found.Incidents))
 		printAddresses(addresses)
 		note("")
-		note("A rollout went wrong in this recording. In another terminal, try:")
-		url := ""
+		note("The rollout of checkout went wrong. In another terminal, read its story, see its pods as they were, and play it again:")
+		url, id := "", found.Incidents[rollout].ID
 		if addresses.HTTP != "http://"+defaultListen {
 			url = " --url " + addresses.HTTP
 		}
 		for _, line := range []string{
-			"timeline deploy/checkout",
-			"timeline checkout-7f4497fcf4-p4kjc",
-			"diff deploy/checkout --from 15:30 --to 15:31 --tz UTC",
+			"incidents " + id,
 			"get pods -n bad-rollout --at 15:31 --tz UTC",
+			"replay --incident " + id + " --speed 30",
 		} {
 			note("  %s %s%s", os.Args[0], line, url)
 		}

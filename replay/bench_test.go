@@ -1,6 +1,8 @@
 package replay
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -37,4 +39,24 @@ func BenchmarkTransitionsOfALongLife(b *testing.B) {
 		must(f.Transitions(b.Context(), newest))
 	}
 	b.ReportMetric(float64(b.N)*page/b.Elapsed().Seconds(), "changes/s")
+}
+
+func BenchmarkAMinuteOfIncidents(b *testing.B) {
+	for _, failures := range []int{2_000, 20_000} {
+		b.Run(fmt.Sprint(failures, "-in-all"), func(b *testing.B) {
+			f := newFixture(b)
+			var history []events.Event
+			for i := range failures {
+				f.wait(10 * time.Second)
+				pod := newPod(fmt.Sprint("task-", i))
+				history = append(history, pod.healthy().event(f.now, ""), pod.ended("Failed", 1).event(f.now, ""), pod.ended("Failed", 1).event(f.now, events.Deleted))
+			}
+			for batch := range slices.Chunk(history, 1000) {
+				check(f.Wait(b.Context(), f.append(batch...)))
+			}
+			for b.Loop() {
+				equal(b, "incidents", len(f.incidents(IncidentQuery{From: f.now.Add(-time.Minute)})), 7)
+			}
+		})
+	}
 }

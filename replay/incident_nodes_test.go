@@ -90,12 +90,16 @@ func TestEvictionsFollowPressure(t *testing.T) {
 	s.at("0s", node("False"), a.healthy(), b.healthy())
 	s.at("1m")
 	s.put(node("False"))
-	s.at("2m", node("True"))
+	s.at("2m", node("True").with("spec.unschedulable", true, "spec.taints", []object{{"key": "full", "effect": "NoSchedule"}}))
 	evicted := []any{"status.reason", "Evicted", "status.message", "The node was low on resource: memory."}
 	s.at("3m", a.ended("Failed", 137).with(evicted...))
 	s.at("8m", b.ended("Failed", 137).with(evicted...))
 	found := s.expect("Evicted StatefulSet/cache 12:03:00-12:08:00: 2 pods were evicted: The node was low on resource: memory")
-	equal(t, "changes", each(found[0].PrecededBy, changed), []string{`12:02:00 nodes/n1 replace status.conditions[MemoryPressure].status "False" "True"`})
+	equal(t, "changes", each(found[0].PrecededBy, changed), []string{
+		`12:02:00 nodes/n1 add spec.taints[full:NoSchedule]  {"effect":"NoSchedule","key":"full"}`,
+		`12:02:00 nodes/n1 add spec.unschedulable  true`,
+		`12:02:00 nodes/n1 replace status.conditions[MemoryPressure].status "False" "True"`,
+	})
 }
 
 func TestChangesBeforeAnIncident(t *testing.T) {

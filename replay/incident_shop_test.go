@@ -23,7 +23,7 @@ func TestIncidentsDependOnTheHistoryAlone(t *testing.T) {
 	whole, pieces, random := newShop(t), newFixture(t), rand.New(rand.NewPCG(4, 2))
 	var updates []Incident
 	for rest := shoptest.Events(t); len(rest) > 0; {
-		size, first := min(1+random.IntN(400), len(rest)), pieces.history.Revision()+1
+		size, first := min(1+random.IntN(700), len(rest)), pieces.history.Revision()+1
 		head := pieces.append(rest[:size]...)
 		rest, updates = rest[size:], append(updates, must(pieces.IncidentUpdates(t.Context(), first, head))...)
 		equal(t, "then and in hindsight", pieces.incidents(IncidentQuery{}), whole.incidents(IncidentQuery{Revision: head}))
@@ -91,7 +91,15 @@ func TestWindowsHoldTheIncidentsThatTouchThem(t *testing.T) {
 }
 
 func TestAnIncidentNeedsOnlyItsOwnObjects(t *testing.T) {
+	t.Parallel()
 	f, recorded := newShop(t), shoptest.Events(t)
+	about := each(recorded, func(e events.Event) string {
+		part := "metadata"
+		if kubejson.Text(e.Object, "kind") == "Event" {
+			part = "involvedObject"
+		}
+		return kubejson.Text(e.Object, part+".namespace") + "/" + kubejson.Text(e.Object, part+".name")
+	})
 	for _, incident := range f.incidents(IncidentQuery{}) {
 		names := map[string]bool{}
 		for _, member := range incident.Pods {
@@ -102,14 +110,14 @@ func TestAnIncidentNeedsOnlyItsOwnObjects(t *testing.T) {
 				}
 			}
 		}
-		cut := newFixture(t)
-		cut.append(slices.DeleteFunc(slices.Clone(recorded), func(e events.Event) bool {
-			part := "metadata"
-			if kubejson.Text(e.Object, "kind") == "Event" {
-				part = "involvedObject"
+		var kept []events.Event
+		for i, event := range recorded {
+			if names[about[i]] {
+				kept = append(kept, event)
 			}
-			return !names[kubejson.Text(e.Object, part+".namespace")+"/"+kubejson.Text(e.Object, part+".name")]
-		})...)
+		}
+		cut := newFixture(t)
+		cut.append(kept...)
 		equal(t, incident.ID, each(cut.incidents(IncidentQuery{ID: incident.ID}), headline), []string{headline(incident)})
 	}
 }

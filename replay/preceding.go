@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -20,58 +19,11 @@ import (
 const (
 	// shortlyBefore is how far back changes are looked for.
 	shortlyBefore = 15 * time.Minute
-	// Of each object the newest maxSteps are kept, of each step the first maxFields, and of all the newest maxChanges.
-	maxSteps, maxFields, maxChanges = 3, 12, 30
-	// maxValue is the longest value, in bytes, that a change quotes.
-	maxValue = 4 << 10
+	// Of each object the newest maxSteps are kept, and of all their fields the newest maxChanges.
+	maxSteps, maxChanges = 3, 30
 	// maxFleet is the most nodes in which changes are sought for a pod that has none.
-	maxFleet = 100
+	maxFleet = 30
 )
-
-// aspect is the part of an object whose changes matter.
-type aspect struct {
-	key events.Key
-	// view is a gjson path to the part. It spares most versions a full comparison.
-	view string
-	// keeps is given the path of each field that changed.
-	keeps func(field string) bool
-}
-
-func under(field string, parents ...string) bool {
-	return slices.ContainsFunc(parents, func(parent string) bool {
-		rest, found := strings.CutPrefix(field, parent)
-		return found && (rest == "" || rest[0] == '.' || rest[0] == '[')
-	})
-}
-
-func nodeAspect(name string) aspect {
-	return aspect{events.Key{Resource: "nodes", Name: name}, `[spec,status.conditions.#.status]`, func(field string) bool {
-		return under(field, "spec.taints", "spec.unschedulable") && !strings.HasSuffix(field, ".timeAdded") ||
-			under(field, "status.conditions") && strings.HasSuffix(field, "].status")
-	}}
-}
-
-func podAspect(key events.Key) aspect {
-	return aspect{key, "spec", func(field string) bool { return under(field, "spec") && field != "spec.nodeName" }}
-}
-
-// ownerAspect takes all of the spec, since a custom controller may keep its template anywhere in it.
-func ownerAspect(key events.Key, cause Cause) aspect {
-	return aspect{key, "spec", func(field string) bool {
-		return under(field, "spec") && (field != "spec.replicas" || cause == CauseUnschedulable)
-	}}
-}
-
-func configMapAspects(namespace string, pod []byte) (aspects []aspect) {
-	const ofContainers = `.#.[envFrom.#.configMapRef.name,env.#.valueFrom.configMapKeyRef.name]`
-	const names = `[volumes.#.configMap.name,volumes.#.projected.sources.#.configMap.name,containers` + ofContainers + `,initContainers` + ofContainers + `].@flatten:{"deep":true}`
-	for _, name := range gjson.GetBytes(pod, "spec").Get(names).Array() {
-		aspects = append(aspects, aspect{events.Key{Resource: "configmaps", Namespace: namespace, Name: name.Str}, "[data,binaryData]", func(field string) bool {
-			return under(field, "data", "binaryData")
-		}})
-	}
-	return aspects
-}
 
 func (c *casefile) findChanges(ctx context.Context) error {
 	aspects, err := c.aspects(ctx)
@@ -164,49 +116,51 @@ func (c *casefile) ownersOf(namespace string, object []byte) (top []aspect, err 
 	return top, err
 }
 
-// changesOf returns how an aspect changed after one revision, up to another.
-func (c *casefile) changesOf(ctx context.Context, a aspect, after, upTo int64) ([]PriorChange, error) {
-	before, err := c.objectAt(a.key, after)
-	if err != nil {
-		return nil, err
-	}
-	var steps [][]PriorChange
-	shown := gjson.GetBytes(before, a.view).Raw
-	for version, err := range c.history.Versions(ctx, a.key, after+1, upTo) {
-		if err != nil {
-			return nil, err
+// changesOf returns the last steps of an aspect after one revision, up to another.
+// It walks backwards, so that it can stop at the last few.
+func (c *casefile) changesOf(ctx context.Context, a aspect, after, upTo int64) (changes []PriorChange, err error) {
+	newer, err := c.versionBy(ctx, a.key, after, upTo)
+	for steps := 0; err == nil && steps < maxSteps && newer.Revision > after; {
+		// What came before a pod was another pod.
+		if a.key.Resource == "pods" && newer.Revision == newer.CreateRevision {
+			break
+		}
+		var older store.Change
+		if older, err = c.versionBy(ctx, a.key, after, newer.Revision-1); err != nil || older.Object == nil {
+			break
 		}
 		var step []PriorChange
-		base, view := PriorChange{Revision: version.Revision, Time: version.Time, Resource: a.key.Resource, Namespace: a.key.Namespace, Name: a.key.Name}, gjson.GetBytes(version.Object, a.view).Raw
-		switch {
-		case version.Type == events.Deleted && a.key.Resource == "configmaps":
-			base.Op = string(diff.Remove)
-			step = []PriorChange{base}
-		case version.Revision == version.CreateRevision && a.key.Resource == "pods":
-			steps = nil // They were another pod's.
-		case before != nil && view != shown:
-			if step, err = a.compare(base, before, version.Object); err != nil {
-				return nil, err
-			}
+		if step, err = c.step(a, &older, &newer); len(step) > 0 {
+			changes, steps = append(step, changes...), steps+1
 		}
-		if before, shown = version.Object, view; len(step) > 0 {
-			steps = append(steps[max(len(steps)-maxSteps+1, 0):], step)
-		}
+		newer = older
 	}
-	return slices.Concat(steps...), nil
+	return changes, err
 }
 
-func (a aspect) compare(change PriorChange, before, after []byte) (step []PriorChange, err error) {
-	changes, err := diff.Between(before, after)
-	for _, field := range changes {
-		if !a.keeps(field.Path) || len(step) == maxFields {
-			continue
-		}
-		change.Field, change.Op, change.Old, change.New, change.Manager = field.Path, string(field.Op), field.Old, field.New, field.Manager
-		if max(len(field.Old), len(field.New)) > maxValue {
-			change.Old, change.New = nil, nil
-		}
-		step = append(step, change)
+// versionBy returns an object's last version up to a revision, without its time.
+// That can be a deletion, if it came after another revision. If there is none, it is zero.
+func (c *casefile) versionBy(ctx context.Context, key events.Key, after, upTo int64) (last store.Change, err error) {
+	object, err := c.history.Get(key, upTo)
+	if !errors.Is(err, store.ErrNotFound) {
+		return store.Change{Event: events.Event{Revision: object.Revision, Object: object.JSON}, CreateRevision: object.CreateRevision}, err
 	}
-	return step, err
+	for last, err = range c.history.Versions(ctx, key, after+1, upTo) {
+		if err != nil {
+			return last, err
+		}
+	}
+	return last, nil
+}
+
+func (c *casefile) step(a aspect, older, newer *store.Change) (step []PriorChange, err error) {
+	removed := newer.Type == events.Deleted && a.key.Resource == "configmaps"
+	if !removed && a.view(older.Object) == a.view(newer.Object) {
+		return nil, nil
+	}
+	change := PriorChange{Revision: newer.Revision, Resource: a.key.Resource, Namespace: a.key.Namespace, Name: a.key.Name, Op: string(diff.Remove)}
+	if change.Time, err = c.history.TimeOf(newer.Revision); err != nil || removed {
+		return []PriorChange{change}, err
+	}
+	return a.compare(change, older.Object, newer.Object)
 }

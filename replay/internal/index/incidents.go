@@ -2,6 +2,7 @@ package index
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/podtape/podtape/replay/internal/trouble"
 )
@@ -33,6 +34,9 @@ func (r *Reader) Incidents(from, to int64) (ids []string) {
 
 // IncidentsLike returns the IDs that begin with a prefix.
 func (r *Reader) IncidentsLike(prefix string) (ids []string) {
+	if strings.Trim(prefix, "0123456789abcdef") != "" {
+		return nil
+	}
 	scope := append(newKey(entrySpace), prefix...)
 	for from := scope; r.first(from, scope.end()); {
 		id := key(r.it.Key()).texts(1)[0]

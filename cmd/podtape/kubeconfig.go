@@ -3,13 +3,13 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 	clientcmd "k8s.io/client-go/tools/clientcmd/api/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/podtape/podtape/internal/httpapi"
 	"github.com/podtape/podtape/internal/kubeapi"
 	"github.com/podtape/podtape/internal/moment"
 	"github.com/podtape/podtape/internal/query"
@@ -41,7 +41,7 @@ was at a moment, from a running podtape. Without --at, it follows the present.
 					return err
 				}
 				name := "podtape-" + status.Cluster + "-" + cmp.Or(q.moments.at, "live")
-				return writeData(kubeconfigFor(name, serverURL(q.source)+kubeapi.Root(q.moments.at, status)))
+				return writeData(kubeconfigFor(name, history.(*httpapi.Client).URL()+kubeapi.Root(q.moments.at, status)))
 			})
 		},
 	}
@@ -59,14 +59,6 @@ func needsServer(source sourceFlags) error {
 		serve = "podtape serve -f " + strings.Join(source.files, " -f ")
 	}
 	return misuse("a kubeconfig needs a running podtape to point at. Leave this running:\n  %s\nand then run podtape kubeconfig without --data or -f", serve)
-}
-
-func serverURL(source sourceFlags) string {
-	address := strings.TrimRight(cmp.Or(source.url, os.Getenv("PODTAPE_URL"), defaultListen), "/")
-	if !strings.Contains(address, "://") {
-		return "http://" + address
-	}
-	return address
 }
 
 // announceMoment names the moment that was understood, and refuses one for which kubectl would get only errors.

@@ -33,7 +33,7 @@ func (q *question) ask(ctx context.Context, f func(query.API) error) error {
 func (q *question) heed(caveats query.Caveats) {
 	messages := caveats.Warnings
 	for _, gap := range caveats.Gaps {
-		messages = append(messages, describeGap(gap, q.moments.zone))
+		messages = append(messages, query.DescribeGap(gap, q.moments.zone))
 	}
 	if q.said == nil {
 		q.said = map[string]bool{}

@@ -73,7 +73,7 @@ func printStatus(status *query.Status, moments *momentFlags) error {
 	shown := status.Gaps[max(0, len(status.Gaps)-shownGaps):]
 	text := fmt.Sprintf("\nThe newest %d of %d gaps:\n", len(shown), status.GapCount)
 	for _, gap := range shown {
-		text += "  " + termtext.Line(describeGap(gap, moments.zone)) + "\n"
+		text += "  " + termtext.Line(query.DescribeGap(gap, moments.zone)) + "\n"
 	}
 	return writeData([]byte(text))
 }

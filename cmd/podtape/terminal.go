@@ -9,8 +9,6 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/podtape/podtape/events"
-	"github.com/podtape/podtape/internal/moment"
 	"github.com/podtape/podtape/internal/render"
 	"github.com/podtape/podtape/internal/termtext"
 )
@@ -36,22 +34,4 @@ func warn(message string) { note("warning: %s", message) }
 
 func newLogger(level slog.Level) *slog.Logger {
 	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
-}
-
-func describeGap(gap events.Gap, zone *time.Location) string {
-	subject, from, reason := gap.Resource, moment.Format(gap.From, zone), ""
-	if gap.Namespace != "" {
-		subject += " in " + gap.Namespace
-	}
-	if gap.Reason != "" {
-		reason = " (" + gap.Reason + ")"
-	}
-	if gap.Kind == events.Open {
-		return fmt.Sprintf("open gap: %s have not been recorded since %s%s", subject, from, reason)
-	}
-	cost := "steps may be missing"
-	if gap.Kind == events.Delayed {
-		cost = "changes were recorded late"
-	}
-	return fmt.Sprintf("%s gap: %s from %s to %s: %s%s", gap.Kind, subject, from, moment.Format(gap.To, zone), cost, reason)
 }

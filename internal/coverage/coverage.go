@@ -17,6 +17,7 @@ import (
 const (
 	clusterMark = "cluster"
 	sourceMark  = "source/"
+	untypedMark = "deletions-unknown/"
 )
 
 // Cluster identifies the recorded cluster. Any field may be unknown.
@@ -86,6 +87,9 @@ func (m Marks) DeleteSource(source Source) { m[source.markName()] = nil }
 
 func (s Source) markName() string { return sourceMark + s.Resource + "/" + s.Namespace }
 
+// SetDeletionsUnknown notes that some of a resource's history came without event types.
+func (m Marks) SetDeletionsUnknown(resource string) { m.set(untypedMark+resource, true) }
+
 func (m Marks) set(name string, value any) {
 	// Strings and times that were read from JSON or a clock always encode.
 	m[name], _ = json.Marshal(value)
@@ -96,6 +100,8 @@ type Coverage struct {
 	Cluster Cluster
 	// Sources is sorted by resource and namespace.
 	Sources []Source
+	// DeletionsUnknown is the sorted resources whose objects may have gone unseen.
+	DeletionsUnknown []string
 }
 
 // Read decodes a store's marks.
@@ -111,11 +117,14 @@ func Read(marks Marks) (Coverage, error) {
 			var source Source
 			err = json.Unmarshal(value, &source)
 			c.Sources = append(c.Sources, source)
+		case strings.HasPrefix(name, untypedMark):
+			c.DeletionsUnknown = append(c.DeletionsUnknown, name[len(untypedMark):])
 		}
 		if err != nil {
 			return c, fmt.Errorf("read the store's mark %q: %w", name, err)
 		}
 	}
+	slices.Sort(c.DeletionsUnknown)
 	slices.SortFunc(c.Sources, func(a, b Source) int {
 		return cmp.Or(cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Namespace, b.Namespace))
 	})

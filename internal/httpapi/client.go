@@ -38,6 +38,9 @@ func NewClient(address string, notify func(string)) (*Client, error) {
 	return &Client{base, notify}, nil
 }
 
+// URL returns the server's address, with no slash at its end.
+func (c *Client) URL() string { return strings.TrimRight(c.base.String(), "/") }
+
 // Status implements query.API.
 func (c *Client) Status(ctx context.Context) (*query.Status, error) {
 	return fetch[query.Status](ctx, c, http.MethodGet, statusPath, struct{}{}, nil)

@@ -188,7 +188,7 @@ func TestWarnings(t *testing.T) {
 	if len(errs) > 0 || len(parsed) != 1 || len(parsed[0].Text) > 1000 || inGap.header.Get("X-Injected") != "" {
 		t.Fatalf("the warnings are %v, with errors %v", parsed, errs)
 	}
-	contains(t, parsed[0].Text, `lost gap: pods were not watched from 2026-03-01 12:00:30 UTC to 2026-03-01 12:01:35 UTC`)
+	contains(t, parsed[0].Text, `lost gap: pods from 2026-03-01 12:00:30 UTC to 2026-03-01 12:01:35 UTC`)
 	contains(t, parsed[0].Text, `a "quote" \ \r\nX-Injected: yes\x1b[2J`)
 
 	equal(t, "before the gap", "", r.get("/at/rev:2/api/v1/pods").warnings())

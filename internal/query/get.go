@@ -193,7 +193,7 @@ func (s *Service) warnOfSilentNodes(ctx context.Context, h *held, list *List) er
 	}
 	for _, silence := range silences {
 		if used[silence.Node] {
-			h.warn("node %s had not been reporting since %s or earlier, so the status of its pods is stale", silence.Node, h.show(silence.From))
+			h.warn("%s", h.describeSilence(silence))
 		}
 	}
 	return nil

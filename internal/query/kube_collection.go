@@ -3,7 +3,6 @@ package query
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
 
@@ -131,15 +130,7 @@ func (c *KubeCollection) Warnings(ctx context.Context) ([]string, error) {
 	caveats, err := h.caveats(ctx, []string{c.resource.name}, c.namespace, c.view.Time, c.view.Time)
 	warnings := slices.Clone(caveats.Warnings)
 	for _, gap := range caveats.Gaps {
-		span := "since " + h.show(gap.From)
-		if gap.Kind != events.Open {
-			span = "from " + h.show(gap.From) + " to " + h.show(gap.To)
-		}
-		warning := fmt.Sprintf("%s gap: %s%s were not watched %s, so this state may be out of date", gap.Kind, gap.Resource, inNamespace(gap.Namespace), span)
-		if gap.Reason != "" {
-			warning += " (" + gap.Reason + ")"
-		}
-		warnings = append(warnings, warning)
+		warnings = append(warnings, DescribeGap(gap, h.zone))
 	}
 	stale, unknown := c.staleness(ctx)
 	return append(warnings, stale...), errors.Join(err, unknown)
@@ -155,17 +146,17 @@ func (c *KubeCollection) staleness(ctx context.Context) (warnings []string, err 
 	if err != nil || len(silences) == 0 {
 		return nil, err
 	}
-	since := map[string]string{}
+	unsaid := map[string]string{}
 	for _, silence := range silences {
-		since[silence.Node] = c.view.held.show(silence.From)
+		unsaid[silence.Node] = c.view.held.describeSilence(silence)
 	}
 	for pod, err := range c.List(ctx, "") {
 		if err != nil {
 			return nil, err
 		}
-		if node := kubejson.Text(pod.JSON, "spec.nodeName"); since[node] != "" {
-			warnings = append(warnings, fmt.Sprintf("node %s had not been reporting since %s or earlier, so the status of its pods is stale", node, since[node]))
-			if delete(since, node); len(since) == 0 {
+		if node := kubejson.Text(pod.JSON, "spec.nodeName"); unsaid[node] != "" {
+			warnings = append(warnings, unsaid[node])
+			if delete(unsaid, node); len(unsaid) == 0 {
 				break
 			}
 		}

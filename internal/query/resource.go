@@ -95,6 +95,12 @@ func (h *held) recorded(ctx context.Context, name, namespace string, by point) (
 	if !r.namespaced {
 		namespace = ""
 	}
+	if h.excerpt.Partial() {
+		h.warn("the recording is partial: %s", h.excerpt.Describe())
+	}
+	if slices.Contains(h.DeletionsUnknown, r.name) {
+		h.warn("%s were imported without event types, so some that seem alive may have been deleted", r.name)
+	}
 	var since time.Time
 	var covering, partial []string
 	for _, source := range r.sources {

@@ -11,6 +11,7 @@ import (
 	"github.com/podtape/podtape/events"
 	"github.com/podtape/podtape/internal/coverage"
 	"github.com/podtape/podtape/internal/moment"
+	"github.com/podtape/podtape/internal/recording"
 	"github.com/podtape/podtape/store"
 )
 
@@ -35,6 +36,7 @@ type held struct {
 	store *store.Store
 	store.Info
 	coverage.Coverage
+	excerpt recording.Excerpt
 	// end is the last moment that the history speaks for.
 	end  time.Time
 	zone *time.Location
@@ -51,7 +53,11 @@ func (s *Service) held(tz string) (*held, error) {
 		}
 	}
 	// Marks come first, so that they never vouch for events that Info lacks.
-	if h.Coverage, err = coverage.Read(s.Store.Marks()); err != nil {
+	marks := s.Store.Marks()
+	if h.Coverage, err = coverage.Read(marks); err != nil {
+		return nil, err
+	}
+	if h.excerpt, err = recording.ReadExcerpt(marks); err != nil {
 		return nil, err
 	}
 	h.Info = s.Store.Info()

@@ -102,8 +102,8 @@ func (o object) muted() object {
 	return o.healthy().with("status.conditions", conditions("Ready False", "ContainersReady True"))
 }
 
-func (o object) disrupted(reason, message string) object {
-	return o.healthy().with("status.conditions", conditions("Ready True", "DisruptionTarget True "+reason+" "+message))
+func (o object) disrupted(reason string) object {
+	return o.healthy().with("status.conditions", conditions("Ready True", "DisruptionTarget True "+reason))
 }
 
 func (o object) deletingAt(deadline time.Time) object {

@@ -14,10 +14,10 @@ func TestALostNodeAbsorbsOnlyNewTrouble(t *testing.T) {
 	s.at("0s", nodeIs("True"), before.blocked("ContainerCreating"), evicted.healthy(), crashing.healthy())
 	s.at("50s", before.blocked("ErrImagePull"))
 	s.at("1m", nodeIs("Unknown"), evicted.muted(), crashing.muted(), placed.with("status.phase", "Pending"))
-	s.at("6m", evicted.disrupted("DeletionByTaintManager", "").deletingAt(noon.Add(390*time.Second)))
+	s.at("6m", evicted.disrupted("DeletionByTaintManager").deletingAt(noon.Add(390*time.Second)))
 	s.at("30m", nodeIs("True"), crashing.upAgain(1), crashing.backingOff(1), crashing.upAgain(2), placed.blocked("ErrImagePull"))
 	s.at("30m45s", placed.healthy())
-	s.delete(evicted.disrupted("DeletionByTaintManager", "").deletingAt(noon.Add(390 * time.Second)))
+	s.delete(evicted.disrupted("DeletionByTaintManager").deletingAt(noon.Add(390 * time.Second)))
 	s.tick("1h")
 	s.expect(
 		"ImagePull Pod/before 12:00:50-…: Cannot pull web:1",
@@ -64,12 +64,12 @@ func TestANodeThatAnAutoscalerAddsAndRemovesIsNoIncident(t *testing.T) {
 	s.at("0s", nodeIs("False").with("metadata.creationTimestamp", noon), agent.blocked("ContainerCreating"))
 	s.at("3m", nodeIs("True"), agent.healthy(), web.healthy())
 	s.at("20m", marked("True"))
-	s.delete(web.disrupted("EvictionByEvictionAPI", ""))
+	s.delete(web.disrupted("EvictionByEvictionAPI"))
 	s.at("21m", marked("Unknown"), agent.muted())
 	s.at("24m")
 	s.delete(marked("Unknown"))
-	s.at("25m", agent.disrupted("DeletionByPodGC", "").with("status.phase", "Failed"))
-	s.delete(agent.disrupted("DeletionByPodGC", "").with("status.phase", "Failed"))
+	s.at("25m", agent.disrupted("DeletionByPodGC").with("status.phase", "Failed"))
+	s.delete(agent.disrupted("DeletionByPodGC").with("status.phase", "Failed"))
 	s.tick("1h")
 	s.expect()
 }

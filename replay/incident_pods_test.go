@@ -140,7 +140,7 @@ func TestDeletions(t *testing.T) {
 	drained, scaled, patient, held := newPod("drained"), newPod("scaled"), newPod("patient"), newPod("held").with("metadata.finalizers", []string{"a.example/keep"})
 	s.at("0s", drained.healthy(), scaled.healthy(), patient.healthy(), held.healthy())
 	soon := noon.Add(40 * time.Second)
-	s.at("10s", drained.disrupted("EvictionByEvictionAPI", "").deletingAt(soon), scaled.healthy().deletingAt(soon),
+	s.at("10s", drained.disrupted("EvictionByEvictionAPI").deletingAt(soon), scaled.healthy().deletingAt(soon),
 		patient.unready().deletingAt(noon.Add(time.Hour)), held.healthy().deletingAt(soon))
 	s.report(drained, "Normal", "Evicted", "Evicted pod: Underutilized")
 	s.at("40s")
@@ -201,4 +201,14 @@ func TestACronJobThatFailsEveryRunIsOneIncident(t *testing.T) {
 	equal(t, "resolved before a success", s.expect(headline)[0].Resolved, false)
 	run(3, "Succeeded", 0)
 	equal(t, "resolved after it", s.expect(headline)[0].Resolved, true)
+}
+
+func TestAJobThatRunsOutOfMemoryIsOneIncident(t *testing.T) {
+	s := newStory(t)
+	job := newObject("batch/v1", "Job", "index")
+	pod := newPod("index-a").ownedBy(job)
+	s.at("0s", job, pod.healthy())
+	s.at("1m", pod.with("status.phase", "Failed").in(0, false, exited(137, "OOMKilled"), nil))
+	s.at("1m2s", job.with("status.conditions", conditions("Failed True BackoffLimitExceeded")))
+	s.expect("OOMKilled Job/index 12:01:00-12:01:00: Container main ran out of memory")
 }

@@ -113,7 +113,8 @@ func (d *Detector) giveUp(j *job, at int64, earlier bool) {
 	if j.GaveUp {
 		return
 	}
-	j.GaveUp, j.Last = true, at
+	// What another incident has just reported is not reported again.
+	j.GaveUp, j.Quiet, j.Last = true, j.Explained && at-j.Last < minute, at
 	d.alarms.set(&j.Alarm, 0)
 	if len(j.Failures) == 0 {
 		j.Since = Onset{d.At, earlier}
@@ -125,7 +126,7 @@ func (d *Detector) giveUp(j *job, at int64, earlier bool) {
 			j.note(p.member(container), since)
 		}
 	}
-	if j.Quiet = j.Explained; !j.Quiet {
+	if !j.Quiet {
 		d.report(j)
 	}
 	// Only pods that are listed after their Job are still to come.

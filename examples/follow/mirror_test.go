@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/nats-io/nats.go"
 
 	"github.com/podtape/podtape/events"
@@ -60,7 +60,7 @@ func TestMirrorEqualsTheStore(t *testing.T) {
 			check(t, err)
 			want[pod.Key] = pod.JSON
 		}
-		if len(want) == 0 || !cmp.Equal(want, m.pods) {
+		if len(want) == 0 || !reflect.DeepEqual(want, m.pods) {
 			t.Fatalf("at revision %d the mirror's %d pods are not the store's %d", m.revision, len(m.pods), len(want))
 		}
 	}

@@ -120,7 +120,7 @@ func TestStreamOfAnotherStore(t *testing.T) {
 func TestStreamThatAnAdministratorMade(t *testing.T) {
 	b := newBroker(t)
 	r, s := newRig(t, b.url()), subscribe(t, b.url())
-	// This mode rules out atomic batches, as an old server does.
+	// The server refuses to allow atomic batches in this mode.
 	config := jetstream.StreamConfig{Name: streamName, Subjects: []string{"other"}, PersistMode: jetstream.AsyncPersistMode, MaxMsgSize: 2000}
 	_, err := s.js.CreateStream(t.Context(), config)
 	check(t, err)

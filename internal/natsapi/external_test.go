@@ -124,6 +124,7 @@ func TestReplicatedStreamLosesItsLeader(t *testing.T) {
 	for i, route := range routes {
 		b := newBroker(t, func(o *server.Options) {
 			o.ServerName, o.Routes = fmt.Sprint("server-", i), routes
+			o.JetStreamLimits.MaxBatchSize = 300
 			o.Cluster = server.ClusterOpts{Name: "three", Host: "127.0.0.1"}
 			_, err := fmt.Sscan(route.Port(), &o.Cluster.Port)
 			check(t, err)
@@ -139,6 +140,7 @@ func TestReplicatedStreamLosesItsLeader(t *testing.T) {
 	info := s.stream().CachedInfo()
 	equal(t, "replicas", 3, info.Config.Replicas)
 
+	r.intrude(s)
 	r.grow(2000)
 	brokers[info.Cluster.Leader].stop()
 	r.grow(100)

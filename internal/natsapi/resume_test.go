@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -82,7 +81,14 @@ func TestEveryFaultInAnyOrder(t *testing.T) {
 
 func TestIntruderAmidACatchUp(t *testing.T) {
 	r, _, s := published(t)
-	copied := s.of("pod")[0]
+	r.intrude(s)
+	r.expectAll(s)
+	equal(t, "warnings", 1, strings.Count(r.log.String(), "something else publishes"))
+}
+
+// intrude publishes between batches and within them, with and without the headers of a real message.
+func (r *rig) intrude(s *subscriber) {
+	t, copied := r.t, s.read().of("pod")[0]
 	for range 20 {
 		r.grow(200)
 		check(t, s.Publish("podtape.default.event.intruder", nil))
@@ -90,8 +96,6 @@ func TestIntruderAmidACatchUp(t *testing.T) {
 			"Podtape-Place": copied.Headers().Values("Podtape-Place"), "Podtape-Stamp": copied.Headers().Values("Podtape-Stamp"),
 		}}))
 	}
-	r.expectAll(s)
-	equal(t, "warnings", 1, strings.Count(r.log.String(), "something else publishes"))
 }
 
 func TestCrashWithinARevision(t *testing.T) {
@@ -125,7 +129,7 @@ func TestWritesOfAKilledPodtapeLandLate(t *testing.T) {
 			b := newBroker(t)
 			p := newProxy(t, b)
 			r, s := newRig(t, p.url), subscribe(t, b.url())
-			late := p.arm("Nats-Batch-Commit", true)
+			late := p.arm("1/10/pod/0", true)
 			r.grow(20)
 			r.start()
 			<-late.met
@@ -213,15 +217,6 @@ func TestServerLosesItsTail(t *testing.T) {
 func TestDeletedStreamIsFilledAgain(t *testing.T) {
 	r, b, s := published(t)
 	check(t, s.js.DeleteStream(t.Context(), streamName))
-	r.expectAll(subscribe(t, b.url()))
-}
-
-func TestServerWithShortBatches(t *testing.T) {
-	t.Parallel()
-	b := newBroker(t, func(o *server.Options) { o.JetStreamLimits.MaxBatchSize = 30 })
-	r := newRig(t, b.url())
-	r.grow(300)
-	r.start()
 	r.expectAll(subscribe(t, b.url()))
 }
 

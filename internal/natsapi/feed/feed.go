@@ -4,7 +4,7 @@
 //
 //   - The messages of a revision are a pure function of the history, and each
 //     carries its place among them.
-//   - Every write is all or nothing, and names the sequence that it must follow.
+//   - No message is stored unless it directly follows the one that it is meant to.
 //   - After any error, the place to go on from is read from the stream.
 //
 // The server's duplicate window plays no part, so an outage may last any time.

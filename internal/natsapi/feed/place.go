@@ -75,7 +75,7 @@ func endOf(epoch int, revision int64, at time.Time) stamp {
 
 func (s stamp) header(sequence uint64) nats.Header {
 	return nats.Header{
-		placeHeader: {s.place.String()},
+		placeHeader: {s.String()},
 		stampHeader: {fmt.Sprint(sequence, " ", s.Time.UTC().Format(time.RFC3339Nano))},
 	}
 }

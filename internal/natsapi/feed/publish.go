@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -18,8 +17,11 @@ type page struct {
 	err      error
 }
 
-// A revision has few messages, so a page of this many changes is usually one batch.
-const pageChanges = 640
+// A revision has few messages, so a full page is usually one batch.
+const (
+	pageChanges = longestBatch * 3 / 4
+	pageBytes   = batchBytes * 3 / 4
+)
 
 // Publish goes on from the stream's tail until ctx ends or something fails. It never returns nil.
 func (s *Stream) Publish(ctx context.Context) error {
@@ -109,17 +111,24 @@ func (s *Stream) read(ctx context.Context, after place, pages chan<- page) {
 			return false
 		}
 	}
+	var changes []store.Change
+	size := 0
 	for update, err := range s.Store.Watch(ctx, store.WatchOptions{From: after.nextRevision()}) {
 		if err != nil {
 			offer(page{err: err})
 			return
 		}
-		for changes := range slices.Chunk(update.Changes, pageChanges) {
-			last := &changes[len(changes)-1]
+		for _, change := range update.Changes {
+			changes, size = append(changes, change), size+len(change.Object)
+			// Each batch costs a round trip, so a page waits for changes that are there already.
+			if len(changes) < pageChanges && size < pageBytes && change.Revision < s.Store.Revision() {
+				continue
+			}
 			messages, err := s.composer.compose(ctx, changes, after)
-			if !offer(page{messages, endOf(s.composer.epoch, last.Revision, last.Time), err}) {
+			if !offer(page{messages, endOf(s.composer.epoch, change.Revision, change.Time), err}) {
 				return
 			}
+			changes, size = nil, 0
 		}
 	}
 }

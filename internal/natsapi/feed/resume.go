@@ -103,7 +103,7 @@ func (s *Stream) advance(ctx context.Context, at stamp, count uint64) (stamp, er
 	if count == 0 {
 		return at, nil
 	}
-	s.Logger.Warn("the NATS stream's last messages were removed; they are taken to have been podtape's", "stream", s.name, "messages", count, "after", at.place.String())
+	s.Logger.Warn("the NATS stream's last messages were removed; they are taken to have been podtape's", "stream", s.name, "messages", count, "after", at.String())
 	for change, err := range s.Store.Events(ctx, at.nextRevision(), s.Store.Revision(), nil) {
 		if err != nil {
 			return at, err

@@ -41,6 +41,7 @@ type Stream struct {
 	composer composer
 	// batchLength is the most messages that one write may hold.
 	batchLength int
+	tie         tie
 
 	// sequence is the stream's last, and tail our last message up to it.
 	sequence uint64
@@ -51,15 +52,21 @@ type Stream struct {
 
 // Open creates the stream, or checks whose it is and brings its settings up to date.
 func (f *Feed) Open(ctx context.Context, conn *nats.Conn) (*Stream, error) {
-	s := &Stream{Feed: f, conn: conn, name: "PODTAPE_" + f.Cluster, batchLength: 1}
+	s := &Stream{Feed: f, conn: conn, name: "PODTAPE_" + f.Cluster, batchLength: longestBatch}
 	if err := s.claim(ctx); errors.Is(err, ErrForeign) {
 		return nil, err
 	} else if err != nil {
 		return nil, fmt.Errorf("open the stream %s: %w", s.name, s.explain(err))
 	}
-	config := s.handle.CachedInfo().Config
-	if s.instance = config.Metadata[instanceKey]; config.AllowAtomicPublish {
-		s.batchLength = longestBatch
+	config, cluster := s.handle.CachedInfo().Config, s.handle.CachedInfo().Cluster
+	s.instance = config.Metadata[instanceKey]
+	switch {
+	case config.Replicas == 1 && (cluster == nil || cluster.Name == ""):
+		s.tie = chain
+	case config.AllowAtomicPublish:
+		s.tie = atomically
+	default:
+		s.batchLength = 1
 	}
 	limit := min(conn.MaxPayload(), f.MaxBytes/2)
 	if config.MaxMsgSize > 0 {
@@ -113,7 +120,9 @@ func (s *Stream) impose(config jetstream.StreamConfig) jetstream.StreamConfig {
 	prefix := Prefix(s.Cluster)
 	config.Subjects = []string{prefix + "pod.>", prefix + "event.>", prefix + "incident.>", prefix + "gap", prefix + "progress"}
 	config.Retention, config.Discard, config.AllowRollup, config.NoAck = jetstream.LimitsPolicy, jetstream.DiscardOld, true, false
-	config.MaxAge, config.MaxBytes, config.Duplicates = s.MaxAge, s.MaxBytes, min(config.Duplicates, s.MaxAge)
+	config.MaxAge, config.MaxBytes = s.MaxAge, s.MaxBytes
+	// Message IDs serve only to chain a batch, and the server keeps each in memory for this long.
+	config.Duplicates = time.Second
 	config.Replicas = cmp.Or(s.Replicas, config.Replicas)
 
 	metadata := map[string]string{instanceKey: rand.Text()}

@@ -12,28 +12,53 @@ import (
 )
 
 const (
-	// longestBatch is the server's default limit.
+	// longestBatch is the server's default limit for an atomic one.
 	longestBatch = 1000
 	batchBytes   = 4 << 20
-	// Below shortestBatch, a round trip for each message costs less than the server's staging of a batch.
+	// Below shortestBatch, each message waits for its own answer.
 	shortestBatch = 16
 
+	wrongLastID jetstream.ErrorCode = 10070
 	// batchTooLarge is the answer of a server that has a lower limit.
 	batchTooLarge jetstream.ErrorCode = 10199
 )
 
-// send appends messages to the stream, in order.
+// A tie binds each message of a batch to the one before, so that none is stored
+// unless that one was. Expected sequences cannot do it: when another message takes
+// the first one's sequence, the first is refused and the second then fits.
+type tie func(header nats.Header, batch string, index, length int)
+
+// chain is for a lone server, where an atomic batch would be written twice and
+// synced. It is not for replicas: one that has just caught up lacks the last ID.
+func chain(header nats.Header, batch string, index, _ int) {
+	header.Set(jetstream.MsgIDHeader, batch+strconv.Itoa(index))
+	if index > 0 {
+		header.Set(jetstream.ExpectedLastMsgIDHeader, batch+strconv.Itoa(index-1))
+	}
+}
+
+// atomically is for a cluster, which stores all of the batch or none.
+func atomically(header nats.Header, batch string, index, length int) {
+	header.Set("Nats-Batch-Id", batch)
+	header.Set("Nats-Batch-Sequence", strconv.Itoa(index+1))
+	if index == length-1 {
+		header.Set("Nats-Batch-Commit", "1")
+	}
+}
+
+// send appends messages to the stream, in order. The first goes alone, since the
+// answer to a broken chain says neither why it broke nor how much of it was stored.
 func (s *Stream) send(ctx context.Context, messages []message) error {
-	for len(messages) > 0 {
+	for first := true; len(messages) > 0; first = false {
 		length := 1
-		if len(messages) >= shortestBatch {
+		if !first && len(messages) >= shortestBatch {
 			for size := 0; length < min(len(messages), s.batchLength) && size < batchBytes; length++ {
 				size += len(messages[length].data)
 			}
 		}
 		err := s.write(ctx, messages[:length])
 		if length > 1 && refusedWith(err, batchTooLarge) {
-			s.batchLength = length / 2
+			s.batchLength, s.unanswered = length/2, 0
 			continue
 		} else if err != nil {
 			return err
@@ -43,61 +68,51 @@ func (s *Stream) send(ctx context.Context, messages []message) error {
 	return nil
 }
 
-// overtaken reports whether a write was refused because the stream no longer ends where it did.
-func overtaken(err error) bool {
-	return refusedWith(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant)
-}
-
-func refusedWith(err error, codes ...jetstream.ErrorCode) bool {
-	refusal, refused := errors.AsType[*jetstream.APIError](err)
-	return refused && slices.Contains(codes, refusal.ErrorCode)
-}
-
-// write appends all the messages or none, and only if the stream still ends at s.sequence.
-//
-// Several messages go as one atomic batch. To pipeline them, each with its own
-// expected sequence, would leave holes: when another message takes the first
-// one's sequence, the first is refused and the second then fits.
+// write pipelines messages, which are stored only if the stream still ends at
+// s.sequence. After an error, the first few may have been.
 func (s *Stream) write(ctx context.Context, messages []message) error {
-	var batch string
-	if len(messages) > 1 {
-		batch = rand.Text()
+	if messages[0].Kind != progressKind {
+		s.unanswered = uint64(len(messages))
 	}
-	var out *nats.Msg
+	batch := rand.Text()[:12]
 	for i, m := range messages {
-		out = &nats.Msg{Subject: m.subject, Data: m.data, Header: m.header(s.sequence + uint64(i) + 1)}
+		out := &nats.Msg{Subject: m.subject, Data: m.data, Header: m.header(s.sequence + uint64(i) + 1)}
 		if i == 0 {
 			out.Header.Set(jetstream.ExpectedLastSeqHeader, strconv.FormatUint(s.sequence, 10))
 		}
 		if m.Kind == progressKind {
 			out.Header.Set(jetstream.MsgRollup, jetstream.MsgRollupSubject)
 		}
-		if batch != "" {
-			out.Header.Set("Nats-Batch-Id", batch)
-			out.Header.Set("Nats-Batch-Sequence", strconv.Itoa(i+1))
+		if len(messages) > 1 {
+			s.tie(out.Header, batch, i, len(messages))
 		}
+		var err error
 		if i < len(messages)-1 {
-			if err := s.conn.PublishMsg(out); err != nil {
-				return err
-			}
+			err = s.conn.PublishMsg(out)
+		} else if err = s.request(ctx, out); i == 0 && overtaken(err) {
+			s.unanswered = 0
+		}
+		if err != nil {
+			return err
 		}
 	}
-	if batch != "" {
-		out.Header.Set("Nats-Batch-Commit", "1")
-	}
-	if err := s.commit(ctx, out); err != nil {
-		if messages[0].Kind != progressKind && !overtaken(err) && !refusedWith(err, batchTooLarge) {
-			s.unanswered = uint64(len(messages))
-		}
-		return err
-	}
-	s.sequence, s.tail = s.sequence+uint64(len(messages)), messages[len(messages)-1].stamp
+	s.sequence, s.tail, s.unanswered = s.sequence+uint64(len(messages)), messages[len(messages)-1].stamp, 0
 	return nil
 }
 
-func (s *Stream) commit(ctx context.Context, last *nats.Msg) error {
+func (s *Stream) request(ctx context.Context, message *nats.Msg) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	_, err := s.js.PublishMsg(ctx, last, jetstream.WithRetryAttempts(0))
+	_, err := s.js.PublishMsg(ctx, message, jetstream.WithRetryAttempts(0))
 	return s.explain(err)
+}
+
+// overtaken reports whether a write was refused because the stream no longer ends where it did.
+func overtaken(err error) bool {
+	return refusedWith(err, jetstream.JSErrCodeStreamWrongLastSequence, jetstream.JSErrCodeStreamWrongLastSequenceConstant, wrongLastID)
+}
+
+func refusedWith(err error, codes ...jetstream.ErrorCode) bool {
+	refusal, refused := errors.AsType[*jetstream.APIError](err)
+	return refused && slices.Contains(codes, refusal.ErrorCode)
 }

@@ -11,38 +11,59 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/spf13/cobra"
 
+	"github.com/podtape/podtape/internal/exporter"
 	"github.com/podtape/podtape/internal/query"
 )
 
 func exportCommand() *cobra.Command {
 	var q question
+	var request query.ExportRequest
 	var path string
 	command := &cobra.Command{
 		Use:   "export",
-		Short: "Write the history, or part of it, as a recording",
+		Short: "Write the history, a window or an incident as a recording",
 		Long: `Write a recording: one JSON event a line, which import and -f read. With --from, it
-opens with the state at that moment.
+opens with the state at that moment. With --incident, it holds the lives of that incident's
+pods, their owners, nodes and Events, and of what changed before it.
+
+A recording holds env values. --redact replaces them, commands, arguments, ConfigMap data
+and most annotations with stand-ins. Standard error says what was written and what was left.
 
 ` + momentHelp,
 		Example: `  podtape export > all.ndjson
-  podtape export -n shop --from 03:00 --to 03:30 --out night.tape`,
+  podtape export -n shop --from 03:00 --to 03:30 --out night.tape
+  podtape export --incident 3f2a --redact --out checkout.tape`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return q.ask(command.Context(), func(history query.API) error {
+			if command.Flags().Changed("incident") && request.Incident == "" {
+				return misuse("--incident needs an ID, which \"podtape incidents\" lists")
+			}
+			return q.ask(command.Context(), func(history query.API) (err error) {
 				picked := q.picked.selection()
-				request := query.ExportRequest{Namespace: picked.Namespace, LabelSelector: picked.LabelSelector, Window: q.moments.window()}
-				write := func(out io.Writer) error { return history.Export(command.Context(), request, out) }
-				if path == "" || path == "-" {
-					return write(dataWriter())
+				request.Namespace, request.LabelSelector, request.Window = picked.Namespace, picked.LabelSelector, q.moments.window()
+				var tally exporter.Tally
+				write := func(out io.Writer) error {
+					return history.Export(command.Context(), request, io.MultiWriter(&tally, out))
 				}
-				return saveAs(path, write)
+				if path == "" || path == "-" {
+					path, err = "", write(dataWriter())
+				} else {
+					err = saveAs(path, write)
+				}
+				if err == nil {
+					describeExport(&tally, path, &q.moments)
+				}
+				return err
 			})
 		},
 	}
 	q.source.register(command)
 	q.picked.registerLabels(command)
 	q.moments.registerWindow(command)
-	command.Flags().StringVar(&path, "out", "", "write to this `file`; .tape and .zst are compressed with zstd, .gz with gzip")
+	flags := command.Flags()
+	flags.StringVar(&request.Incident, "incident", "", "only what the incident with this `ID` involved")
+	flags.BoolVar(&request.Redact, "redact", false, "replace env values, commands, arguments, ConfigMap data and most annotations with stand-ins")
+	flags.StringVar(&path, "out", "", "write to this `file`; .tape and .zst are compressed with zstd, .gz with gzip")
 	return command
 }
 

@@ -2,10 +2,9 @@
 package exporter
 
 import (
-	"bufio"
 	"context"
-	"fmt"
 	"io"
+	"iter"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -13,6 +12,7 @@ import (
 	"github.com/podtape/podtape/events"
 	"github.com/podtape/podtape/internal/coverage"
 	"github.com/podtape/podtape/internal/recording"
+	"github.com/podtape/podtape/internal/redact"
 	"github.com/podtape/podtape/store"
 )
 
@@ -29,6 +29,9 @@ type Options struct {
 	// Start is the opening state's time, and End the last PROGRESS line's. Each is
 	// optional, and is kept to the time during which its state held.
 	Start, End time.Time
+
+	// Redact replaces values with stand-ins. It reads what is exported twice.
+	Redact bool
 }
 
 // Result says what was written, up to the error if there is one.
@@ -43,7 +46,12 @@ type Result struct {
 // fails lacks the last, by which import knows it.
 func Export(ctx context.Context, history *store.Store, out io.Writer, options Options) (Result, error) {
 	// Marks are read before revisions, so that they cannot claim what came later.
-	covered, err := coverage.Read(history.Marks())
+	marks := history.Marks()
+	covered, err := coverage.Read(marks)
+	if err != nil {
+		return Result{}, err
+	}
+	excerpt, err := recording.ReadExcerpt(marks)
 	if err != nil {
 		return Result{}, err
 	}
@@ -52,13 +60,30 @@ func Export(ctx context.Context, history *store.Store, out io.Writer, options Op
 	if err != nil {
 		return Result{}, err
 	}
-	x := &export{
-		history: history, window: span, newest: info.Revision,
-		selection: newSelection(history, info, options),
-		out:       bufio.NewWriterSize(out, 256<<10),
+	x := &export{history: history, window: span, newest: info.Revision, selection: newSelection(history, info, options)}
+	var redactor *redact.Redactor
+	if options.Redact {
+		// What the selector leaves out may still be quoted by what it keeps.
+		study := newStudy(history, info)
+		study.given = func(key events.Key) (from, to int64) {
+			if !x.selection.inScope(key) {
+				return 1, 0
+			}
+			return span.from, span.to
+		}
+		if redactor, err = study.learn(ctx, x.inScope(ctx)); err != nil {
+			return Result{}, err
+		}
 	}
-	err = x.writeAll(ctx, header(covered, info, span, x.selection))
-	return Result{Events: x.events, Revision: span.to}, err
+
+	w := newWriter(out, redactor)
+	if err = w.begin(header(covered, excerpt, info, span, x.selection)); err == nil {
+		err = x.writeEvents(ctx, w)
+	}
+	if err == nil {
+		err = w.end(span.end, span.to)
+	}
+	return Result{Events: w.events, Revision: span.to}, err
 }
 
 type export struct {
@@ -66,103 +91,81 @@ type export struct {
 	window    window
 	selection *selection
 	newest    int64
-
-	out    *bufio.Writer
-	line   []byte
-	events int64
 }
 
-func (x *export) writeAll(ctx context.Context, header recording.Header) error {
-	line, err := header.Line()
-	if err != nil {
-		return fmt.Errorf("encode the header: %w", err)
-	}
-	if err := x.writeLine(line); err != nil {
-		return err
-	}
-	if err := x.writeOpening(ctx); err != nil {
-		return err
-	}
-	for change, err := range x.history.Events(ctx, x.window.from, x.window.to, x.selection.inScope) {
-		if err == nil {
-			err = x.write(change)
+type changes = iter.Seq2[store.Change, error]
+
+func (x *export) writeEvents(ctx context.Context, w *writer) error {
+	for change, err := range x.inScope(ctx) {
+		if err != nil {
+			return err
+		}
+		event, kept, err := x.selection.filter(change)
+		if err == nil && kept {
+			err = w.write(event)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if err := x.writeLaterGaps(ctx); err != nil {
-		return err
-	}
-	if err := x.writeLine(recording.ProgressLine(x.window.end, x.window.to)); err != nil {
-		return err
-	}
-	return x.out.Flush()
+	return nil
 }
 
-// writeOpening writes the state before the window. Events go last, since a
+// inScope yields what the selection has to judge, in the export's order.
+func (x *export) inScope(ctx context.Context) changes {
+	return func(yield func(store.Change, error) bool) {
+		for _, part := range []changes{x.opening(ctx), x.history.Events(ctx, x.window.from, x.window.to, x.selection.inScope), x.laterGaps(ctx)} {
+			for change, err := range part {
+				if !yield(change, err) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// opening yields the state before the window. Events go last, since a
 // selector keeps them for the sake of other objects.
-func (x *export) writeOpening(ctx context.Context) error {
-	if !x.window.opens() {
-		return nil
-	}
-	for _, eventsPass := range []bool{false, true} {
-		for _, resource := range x.selection.resources {
-			if isEvents(resource.Name) != eventsPass || !x.selection.keepsResource(resource.Name) {
-				continue
-			}
-			keys := store.Within(resource.Name, "")
-			if resource.Namespaced {
-				keys = store.Within(resource.Name, x.selection.namespace)
-			}
-			for object, err := range x.history.List(ctx, keys, x.window.from-1) {
-				if err == nil && x.selection.inScope(object.Key) {
+func (x *export) opening(ctx context.Context) changes {
+	return func(yield func(store.Change, error) bool) {
+		if !x.window.opens() {
+			return
+		}
+		for _, eventsPass := range []bool{false, true} {
+			for _, resource := range x.selection.resources {
+				if isEvents(resource.Name) != eventsPass || !x.selection.keepsResource(resource.Name) {
+					continue
+				}
+				keys := store.Within(resource.Name, "")
+				if resource.Namespaced {
+					keys = store.Within(resource.Name, x.selection.namespace)
+				}
+				for object, err := range x.history.List(ctx, keys, x.window.from-1) {
 					added := events.Event{Time: x.window.start, Type: events.Added, Inferred: true, Key: object.Key, Object: object.JSON}
-					err = x.write(store.Change{Event: added})
-				}
-				if err != nil {
-					return err
+					if (err != nil || x.selection.inScope(object.Key)) && !yield(store.Change{Event: added}, err) {
+						return
+					}
 				}
 			}
 		}
 	}
-	return nil
 }
 
-// writeLaterGaps writes the gaps that began in the window. A gap is stored when it ends.
-func (x *export) writeLaterGaps(ctx context.Context) error {
-	if x.window.to == x.newest {
-		return nil
-	}
-	for object, err := range x.history.List(ctx, store.Within(events.GapResource, ""), x.newest) {
-		if err != nil {
-			return err
+// laterGaps yields the gaps that began in the window. A gap is stored when it ends.
+func (x *export) laterGaps(ctx context.Context) changes {
+	return func(yield func(store.Change, error) bool) {
+		if x.window.to == x.newest {
+			return
 		}
-		event := events.Event{Time: x.window.end, Type: events.GapFound, Key: object.Key, Object: object.JSON}
-		gap, err := event.Gap()
-		if err == nil && object.Revision > x.window.to && gap.Overlaps(x.window.start, x.window.end) {
-			err = x.write(store.Change{Event: event})
+		for object, err := range x.history.List(ctx, store.Within(events.GapResource, ""), x.newest) {
+			event := events.Event{Time: x.window.end, Type: events.GapFound, Key: object.Key, Object: object.JSON}
+			var gap events.Gap
+			if err == nil {
+				gap, err = event.Gap()
+			}
+			if (err != nil || object.Revision > x.window.to && gap.Overlaps(x.window.start, x.window.end)) && !yield(store.Change{Event: event}, err) {
+				return
+			}
 		}
-		if err != nil {
-			return err
-		}
 	}
-	return nil
-}
-
-func (x *export) write(change store.Change) error {
-	event, kept, err := x.selection.filter(change)
-	if err != nil || !kept {
-		return err
-	}
-	x.events++
-	x.line = event.AppendJSON(x.line[:0])
-	return x.writeLine(x.line)
-}
-
-func (x *export) writeLine(line []byte) error {
-	if _, err := x.out.Write(line); err != nil {
-		return err
-	}
-	return x.out.WriteByte('\n')
 }

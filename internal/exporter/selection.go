@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/podtape/podtape/events"
@@ -16,6 +15,8 @@ import (
 const (
 	nodes      = "nodes"
 	namespaces = "namespaces"
+	pods       = "pods"
+	configMaps = "configmaps"
 
 	// Events come by a watch of their own, so one may arrive a little before its
 	// object, and long after that object's deletion.
@@ -140,19 +141,18 @@ func (s *selection) remember(event events.Event, matches bool) {
 }
 
 func (s *selection) isAboutMatch(event events.Event) (bool, error) {
-	reference := gjson.GetBytes(event.Object, "involvedObject")
-	if !reference.Exists() {
-		reference = gjson.GetBytes(event.Object, "regarding")
-	}
-	who := subject{reference.Get("kind").Str, reference.Get("namespace").Str, reference.Get("name").Str}
-	if known, found := s.subjects[who]; found {
+	about := regarding(event)
+	if known, found := s.subjects[about.subject]; found {
 		return known.matches, nil
 	}
 	soon, err := s.history.RevisionAt(event.Time.Add(eventLead))
 	if err != nil {
 		return false, err
 	}
-	key := events.Key{Resource: kubejson.Resource(reference.Get("apiVersion").Str, who.kind), Namespace: who.namespace, Name: who.name}
+	key, recorded := about.key(s.resources)
+	if !recorded {
+		return false, nil
+	}
 	object, err := s.history.Get(key, soon)
 	if errors.Is(err, store.ErrNotFound) {
 		return false, nil

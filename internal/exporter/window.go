@@ -69,13 +69,13 @@ func newWindow(history *store.Store, info store.Info, recordedUntil time.Time, o
 }
 
 // header narrows a store's coverage to what an export holds.
-func header(covered coverage.Coverage, info store.Info, w window, s *selection) recording.Header {
-	h := recording.Header{Cluster: covered.Cluster}
+func header(covered coverage.Coverage, excerpt recording.Excerpt, info store.Info, w window, s *selection) recording.Header {
+	h := recording.Header{Cluster: covered.Cluster, Excerpt: excerpt}
 	if s.selector != nil {
 		h.Selector = s.selector.String()
 	}
 	sources := covered.Sources
-	if w.partial || s.namespace != "" {
+	if (w.partial || s.namespace != "") && !excerpt.Partial() {
 		sources = append(sources, implied(covered, info)...)
 	}
 	for _, source := range sources {

@@ -17,9 +17,10 @@ import (
 // claims turns what headers say is covered into the store's marks, no faster than
 // the events arrive. A file that is refused at its first event changes nothing.
 type claims struct {
-	// cluster and sources are what the marks will say, and written what they say now.
+	// cluster, sources and excerpt are what the marks will say, and written what they say now.
 	cluster coverage.Cluster
 	sources map[scope]coverage.Source
+	excerpt recording.Excerpt
 	written coverage.Marks
 	// expected is the store's cluster, completed by every header seen.
 	expected coverage.Cluster
@@ -38,6 +39,7 @@ func scopeOf(source coverage.Source) scope { return scope{source.Resource, sourc
 type claim struct {
 	feed    *feed
 	cluster coverage.Cluster
+	excerpt recording.Excerpt
 	// A source moves from waiting to begun when the import reaches its Since.
 	waiting, begun []coverage.Source
 	// reached is how far the input has been taken. It is zero before its first record.
@@ -67,7 +69,7 @@ func (c *claims) open(from *feed, header *recording.Header) error {
 	}
 	c.expected = complete(c.expected, header.Cluster)
 	c.close(from)
-	c.inputs = append(c.inputs, &claim{feed: from, cluster: header.Cluster, waiting: header.Sources})
+	c.inputs = append(c.inputs, &claim{feed: from, cluster: header.Cluster, excerpt: header.Excerpt, waiting: header.Sources})
 	return nil
 }
 
@@ -119,6 +121,15 @@ func (c *claims) advance(from *feed, at time.Time) (holes []events.Gap) {
 		})
 	}
 	return holes
+}
+
+// added notes that one of an input's events is new to the store, which is then no more whole than that input.
+func (c *claims) added(from *feed) {
+	for _, input := range c.inputs {
+		if input.feed == from && input.excerpt.Partial() {
+			c.excerpt = input.excerpt
+		}
+	}
 }
 
 // start takes an input's first record.
@@ -215,6 +226,7 @@ func (c *claims) marks() coverage.Marks {
 	for _, source := range c.sources {
 		marks.SetSource(source)
 	}
+	c.excerpt.Mark(marks)
 	return marks
 }
 

@@ -142,6 +142,7 @@ func (r *run) takeEvent(ctx context.Context, from *feed, record recording.Record
 	if err := r.advance(ctx, from, record.Event.Time); err != nil || held {
 		return err
 	}
+	r.claims.added(from)
 	r.batch.add(record)
 	if r.batch.full() {
 		return r.batch.commit(ctx)

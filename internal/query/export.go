@@ -2,20 +2,47 @@ package query
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"github.com/podtape/podtape/internal/exporter"
+	"github.com/podtape/podtape/internal/redact"
 )
 
 // ExportRequest asks for a recording. The zero value is the whole history.
 type ExportRequest struct {
+	Incident      string `query:"incident" doc:"Only what the incident with this ID involved. It goes with no namespace, selector or window."`
 	Namespace     string `query:"namespace" doc:"Only this namespace, and Nodes."`
 	LabelSelector string `query:"labelSelector" doc:"Only objects while they match, Events about them, and Nodes."`
+	Redact        bool   `query:"redact" doc:"Replace env values, commands, arguments, ConfigMap data and most annotations with stand-ins."`
 	Window
 }
 
 // Export writes a recording. If the request is at fault, it writes nothing.
 func (s *Service) Export(ctx context.Context, request ExportRequest, out io.Writer) error {
+	write := s.exportWindow
+	if request.Incident != "" {
+		write = s.exportIncident
+	}
+	err := write(ctx, request, out)
+	if errors.Is(err, redact.ErrTooMany) || errors.Is(err, exporter.ErrTooLarge) {
+		return fail(Refused, "%v; export one namespace, or a shorter window", err)
+	}
+	return err
+}
+
+func (s *Service) exportIncident(ctx context.Context, request ExportRequest, out io.Writer) error {
+	if request.Namespace+request.LabelSelector+request.From+request.To != "" {
+		return fail(Invalid, "an incident picks its own objects and time, so it goes with no namespace, selector or window")
+	}
+	incident, err := s.Incident(ctx, request.Incident)
+	if err == nil {
+		_, err = exporter.ExportIncident(ctx, s.Store, out, exporter.Tape{Incident: incident, Timelines: s.Timelines, Redact: request.Redact})
+	}
+	return err
+}
+
+func (s *Service) exportWindow(ctx context.Context, request ExportRequest, out io.Writer) error {
 	selector, err := Selection{LabelSelector: request.LabelSelector}.parse()
 	if err != nil {
 		return err
@@ -28,7 +55,7 @@ func (s *Service) Export(ctx context.Context, request ExportRequest, out io.Writ
 	if err != nil {
 		return err
 	}
-	options := exporter.Options{Namespace: request.Namespace}
+	options := exporter.Options{Namespace: request.Namespace, Redact: request.Redact}
 	if !selector.labels.Empty() {
 		options.Selector = selector.labels
 	}

@@ -130,10 +130,14 @@ func (p *parser) readHeader(doc *document) error {
 		return &Error{doc.line, err}
 	}
 	p.awaitingProgress = true
-	if err := p.emit(Record{Kind: HeaderRecord, Line: doc.line, Header: header}); err != nil || header.Selector == "" {
-		return err
+	err = p.emit(Record{Kind: HeaderRecord, Line: doc.line, Header: header})
+	if err == nil && header.Partial() {
+		err = p.warn(0, "the recording is partial: %s", header.Describe())
 	}
-	return p.warn(doc.line, "the recording is partial: it was exported with the selector %.200q", header.Selector)
+	if err == nil && header.Redacted {
+		err = p.warn(0, `the recording is redacted: each "redacted-…" stands for a value that was removed`)
+	}
+	return err
 }
 
 func (p *parser) readProgress(line int, event events.Event) error {

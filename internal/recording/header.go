@@ -26,8 +26,9 @@ const (
 type Header struct {
 	Cluster coverage.Cluster  `json:"cluster"`
 	Sources []coverage.Source `json:"sources"`
-	// Selector is set if only the objects that matched it were exported.
-	Selector string `json:"selector,omitempty"`
+	Excerpt
+	// Redacted means that values were replaced by stand-ins.
+	Redacted bool `json:"redacted,omitempty"`
 }
 
 // Line returns the header's line, without a newline.

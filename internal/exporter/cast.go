@@ -1,0 +1,197 @@
+package exporter
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/kubejson"
+	"github.com/podtape/podtape/replay"
+	"github.com/podtape/podtape/store"
+)
+
+const maxVersions = 2_000_000
+
+// ErrTooLarge means that an incident's objects have more versions than a tape of it may hold.
+var ErrTooLarge = fmt.Errorf("the incident's objects have more versions than the limit of %d million", maxVersions/1_000_000)
+
+// cast is the objects that an incident involved. It is found by name, so it
+// costs their versions whatever else the history holds.
+type cast struct {
+	history   *store.Store
+	timelines *replay.Timelines
+	info      store.Info
+
+	// versions is what the tape will hold, by revision.
+	versions map[int64]*events.Key
+	// members is in the order of their finding, and grows while it is read.
+	members []member
+	known   map[member]bool
+	// resources and namespaces are those of the members, and first is the time of their first version.
+	resources, namespaces map[string]bool
+	first                 time.Time
+}
+
+// member is one object or, without a UID, all that held a name.
+type member struct {
+	key events.Key
+	uid string
+}
+
+func newCast(history *store.Store, timelines *replay.Timelines) *cast {
+	return &cast{
+		history: history, timelines: timelines, info: history.Info(),
+		versions: map[int64]*events.Key{}, known: map[member]bool{}, namespaces: map[string]bool{},
+		resources: map[string]bool{pods: true, nodes: true, "events": true, "events.events.k8s.io": true},
+	}
+}
+
+func (c *cast) gather(ctx context.Context, incident *replay.Incident) error {
+	about := incident.Subject
+	c.refer(reference{subject: subject{about.Kind, about.Namespace, about.Name}, uid: about.UID})
+	for _, pod := range incident.Pods {
+		c.add(events.Key{Resource: pods, Namespace: pod.Namespace, Name: pod.Name}, pod.UID)
+	}
+	if err := c.addFellows(ctx, incident); err != nil {
+		return err
+	}
+	revisions := []int64{}
+	for _, evidence := range incident.Evidence {
+		revisions = append(revisions, evidence.Revision)
+	}
+	for _, change := range incident.PrecededBy {
+		// The whole life has both sides, and leaves no old version to pass for the current one.
+		c.add(events.Key{Resource: change.Resource, Namespace: change.Namespace, Name: change.Name}, "")
+		revisions = append(revisions, change.Revision)
+	}
+	for _, revision := range revisions {
+		if err := c.addAt(ctx, revision); err != nil {
+			return err
+		}
+	}
+	for next := 0; next < len(c.members); next++ {
+		if err := c.follow(ctx, c.members[next]); err != nil {
+			return err
+		}
+	}
+	return c.addGaps(ctx)
+}
+
+// addFellows adds a workload's other pods during the incident, which show whether it
+// kept serving, and those of a lost node that the incident has no room to list.
+func (c *cast) addFellows(ctx context.Context, incident *replay.Incident) error {
+	query := replay.Query{Revision: c.info.Revision, From: incident.From, SkipEvents: true}
+	switch about := incident.Subject; {
+	case about.Kind == "Node" && incident.PodCount > len(incident.Pods):
+		query.Node = about.Name
+	case about.Kind == "Node" || about.Kind == "Pod":
+		return nil
+	default:
+		query.Namespace, query.Owner = about.Namespace, replay.Owner{Kind: about.Kind, Name: about.Name}
+	}
+	if !incident.To.IsZero() {
+		ended, err := c.history.RevisionAt(incident.To)
+		if err != nil {
+			return err
+		}
+		query.Revision = min(query.Revision, ended)
+	}
+	for pod, err := range c.timelines.Pods(ctx, query) {
+		if err != nil {
+			return err
+		}
+		c.add(events.Key{Resource: pods, Namespace: pod.Namespace, Name: pod.Name}, pod.UID)
+	}
+	return nil
+}
+
+func (c *cast) add(key events.Key, uid string) {
+	// Timelines know a node by its name, whichever object held it.
+	if key.Resource == nodes {
+		uid = ""
+	}
+	if m := (member{key, uid}); key.Name != "" && !c.known[m] {
+		c.known[m], c.members = true, append(c.members, m)
+	}
+}
+
+func (c *cast) refer(to reference) {
+	if key, recorded := to.key(c.info.Resources); recorded {
+		c.add(key, to.uid)
+	}
+}
+
+// addAt adds the object that a revision changed.
+func (c *cast) addAt(ctx context.Context, revision int64) error {
+	if revision < 1 || c.versions[revision] != nil {
+		return nil
+	}
+	for change, err := range c.history.Events(ctx, revision, revision, nil) {
+		if err != nil {
+			return err
+		}
+		c.add(change.Key, kubejson.UID(change.Object))
+	}
+	return nil
+}
+
+// follow takes a member's versions, and adds the objects that they lead to.
+func (c *cast) follow(ctx context.Context, m member) error {
+	var first, last store.Change
+	for change, err := range c.history.Versions(ctx, m.key, 1, c.info.Revision) {
+		switch {
+		case err != nil:
+			return err
+		case m.uid != "" && kubejson.UID(change.Object) != m.uid:
+			continue
+		case len(c.versions) >= maxVersions:
+			return ErrTooLarge
+		case first.Revision == 0:
+			first = change
+		}
+		c.versions[change.Revision], last = &m.key, change
+		for _, owner := range ownersOf(change.Event) {
+			c.refer(owner)
+		}
+		if m.key.Resource == pods {
+			c.add(events.Key{Resource: nodes, Name: kubejson.Text(change.Object, "spec.nodeName")}, "")
+		}
+	}
+	if first.Revision == 0 {
+		return nil
+	}
+	if c.first.IsZero() || first.Time.Before(c.first) {
+		c.first = first.Time
+	}
+	if isEvents(m.key.Resource) || m.key.Resource == events.GapResource {
+		return nil
+	}
+	c.resources[m.key.Resource] = true
+	if m.key.Namespace != "" {
+		// A Namespace's deletion explains that of its pods.
+		c.namespaces[m.key.Namespace] = true
+		c.add(events.Key{Resource: namespaces, Name: m.key.Namespace}, "")
+	}
+	return c.addEvents(ctx, m, first, last)
+}
+
+func (c *cast) addGaps(ctx context.Context) error {
+	for object, err := range c.history.List(ctx, store.Within(events.GapResource, ""), c.info.Revision) {
+		if err != nil {
+			return err
+		}
+		gap, err := events.Event{Object: object.JSON}.Gap()
+		if err != nil {
+			return err
+		}
+		if c.touches(gap) {
+			c.versions[object.Revision] = &object.Key
+		}
+	}
+	return nil
+}
+
+func (c *cast) touches(gap events.Gap) bool {
+	return c.resources[gap.Resource] && !gap.To.Before(c.first) && (gap.Namespace == "" || c.namespaces[gap.Namespace])
+}

@@ -29,7 +29,14 @@ type composer struct {
 
 // compose returns the messages of consecutive changes that follow a place.
 func (c composer) compose(ctx context.Context, changes []store.Change, after place) ([]message, error) {
+	if len(changes) == 0 {
+		return nil, nil
+	}
 	transitions, err := c.timelines.Transitions(ctx, changes)
+	if err != nil {
+		return nil, err
+	}
+	incidents, err := c.timelines.IncidentUpdates(ctx, changes[0].Revision, changes[len(changes)-1].Revision)
 	if err != nil {
 		return nil, err
 	}
@@ -47,12 +54,16 @@ func (c composer) compose(ctx context.Context, changes []store.Change, after pla
 				return nil, fmt.Errorf("revision %d: %w", event.Revision, err)
 			}
 			add(gapKind, 0, c.subject(gapKind), data)
-			continue
+		} else {
+			add(eventKind, 0, c.subject(eventKind, event.Key.Resource, event.Key.Namespace, event.Key.Name), c.eventBody(event))
 		}
-		add(eventKind, 0, c.subject(eventKind, event.Key.Resource, event.Key.Namespace, event.Key.Name), c.eventBody(event))
 		for index := 0; len(transitions) > 0 && transitions[0].Revision == event.Revision; index++ {
 			add(podKind, index, c.podSubject(&transitions[0]), c.podBody(transitions[0]))
 			transitions = transitions[1:]
+		}
+		for index := 0; len(incidents) > 0 && incidents[0].Revision == event.Revision; index++ {
+			add(incidentKind, index, c.incidentSubject(&incidents[0]), c.incidentBody(incidents[0], event.Time))
+			incidents = incidents[1:]
 		}
 	}
 	return messages, nil

@@ -105,6 +105,9 @@ func file(batch *pebble.Batch, entry *trouble.Entry) {
 	}
 	length, c := entry.Revision-entry.Opened, codec.Codec{}
 	c.Int64(&length)
-	_ = batch.Delete(interval(openLevel), nil)
+	// Every question steps over a deletion until it is compacted away.
+	if length > 0 {
+		_ = batch.Delete(interval(openLevel), nil)
+	}
 	_ = batch.Set(interval(levelOf(length)), c.Out, nil)
 }

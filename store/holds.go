@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"strconv"
 	"sync"
 
 	"github.com/podtape/podtape/events"
@@ -23,7 +22,7 @@ func (s *Store) Holds(ctx context.Context, event events.Event) (bool, error) {
 	}
 	state := s.view.Load()
 	version := kubejson.ResourceVersion(event.Object)
-	number := versionNumber(version)
+	number := kubejson.VersionNumber(version)
 	if number > state.Resources[event.Key.Resource].HighestVersion {
 		return false, nil
 	}
@@ -53,7 +52,7 @@ func (s *Store) Holds(ctx context.Context, event events.Event) (bool, error) {
 				s.searches.remember(path, search)
 				return true, nil
 			}
-			highest = max(highest, versionNumber(heldVersion))
+			highest = max(highest, kubejson.VersionNumber(heldVersion))
 		}
 	}
 	search.through, search.highest = head, highest
@@ -61,26 +60,22 @@ func (s *Store) Holds(ctx context.Context, event events.Event) (bool, error) {
 	return false, nil
 }
 
-// HighestVersion returns the greatest numeric resourceVersion that the history has under a key, or 0.
+// HighestVersion returns the greatest numeric resourceVersion that the history has
+// under a key, or 0. A key without a Name stands for its whole resource.
 func (s *Store) HighestVersion(ctx context.Context, key events.Key) (uint64, error) {
+	if key.Name == "" {
+		return s.view.Load().Resources[key.Resource].HighestVersion, nil
+	}
 	search, head := s.searches.recall(key.String()), s.Revision()
 	for held, err := range s.versions(ctx, key, search.through+1, head, false) {
 		if err != nil {
 			return 0, err
 		}
-		search.highest = max(search.highest, versionNumber(kubejson.ResourceVersion(held.Object)))
+		search.highest = max(search.highest, kubejson.VersionNumber(kubejson.ResourceVersion(held.Object)))
 	}
 	search.through = head
 	s.searches.remember(key.String(), search)
 	return search.highest, nil
-}
-
-// versionNumber is 0 for a resourceVersion that is not a number.
-func versionNumber(version string) uint64 {
-	if number, err := strconv.ParseUint(version, 10, 64); err == nil {
-		return number
-	}
-	return 0
 }
 
 // search is what earlier lookups learnt of one key. With it, a file that repeats

@@ -69,9 +69,9 @@ and most annotations with stand-ins. Standard error says what was written and wh
 
 // saveAs replaces a file only once all of it is written.
 func saveAs(path string, write func(io.Writer) error) error {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		// A pipe or a device is written to, never replaced.
-		file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		// A pipe, a device or a link is written through, never replaced.
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 		if err != nil {
 			return err
 		}

@@ -15,6 +15,9 @@ import (
 
 // describeExport tells whoever is about to share a recording what is in it. An empty path is standard output.
 func describeExport(tally *exporter.Tally, path string, moments *momentFlags) {
+	for _, warning := range tally.Header.Warnings {
+		warn(warning)
+	}
 	size, where := tally.Bytes, "standard output"
 	if path != "" {
 		where = path

@@ -56,8 +56,12 @@ store already holds are passed over, so the same command finishes an interrupted
 			if err != nil {
 				return err
 			}
-			_, err = fmt.Printf("Added %s events; %s were already held. The store is at revision %d.\n",
-				humanize.Comma(result.Added), humanize.Comma(result.Held), result.Revision)
+			outdated := ""
+			if result.Outdated > 0 {
+				outdated = ", and " + humanize.Comma(result.Outdated) + " were left out as outdated"
+			}
+			_, err = fmt.Printf("Added %s events; %s were already held%s. The store is at revision %d.\n",
+				humanize.Comma(result.Added), humanize.Comma(result.Held), outdated, result.Revision)
 			return err
 		},
 	}

@@ -32,6 +32,8 @@ type Options struct {
 
 	// Redact replaces values with stand-ins. It reads what is exported twice.
 	Redact bool
+	// Warnings go into the header.
+	Warnings []string
 }
 
 // Result says what was written, up to the error if there is one.
@@ -76,8 +78,9 @@ func Export(ctx context.Context, history *store.Store, out io.Writer, options Op
 		}
 	}
 
-	w := newWriter(out, redactor)
-	if err = w.begin(header(covered, excerpt, info, span, x.selection)); err == nil {
+	w, opening := newWriter(out, redactor), header(covered, excerpt, info, span, x.selection)
+	opening.Warnings = options.Warnings
+	if err = w.begin(opening); err == nil {
 		err = x.writeEvents(ctx, w)
 	}
 	if err == nil {

@@ -50,7 +50,7 @@ func ExportIncident(ctx context.Context, history *store.Store, out io.Writer, ta
 func (c *cast) write(ctx context.Context, w *writer, covered coverage.Coverage, incident *replay.Incident) error {
 	subject := incident.Subject
 	named := recording.Incident{ID: incident.ID, Cause: string(incident.Cause), Subject: subject.Kind + " " + path.Join(subject.Namespace, subject.Name)}
-	if err := w.begin(recording.Header{Cluster: covered.Cluster, Excerpt: recording.Excerpt{Incident: named}}); err != nil {
+	if err := w.begin(recording.Header{Cluster: covered.Cluster, Excerpt: recording.Excerpt{Incident: named}, DeletionsUnknown: covered.DeletionsUnknown}); err != nil {
 		return err
 	}
 	var last time.Time

@@ -70,7 +70,7 @@ func newWindow(history *store.Store, info store.Info, recordedUntil time.Time, o
 
 // header narrows a store's coverage to what an export holds.
 func header(covered coverage.Coverage, excerpt recording.Excerpt, info store.Info, w window, s *selection) recording.Header {
-	h := recording.Header{Cluster: covered.Cluster, Excerpt: excerpt}
+	h := recording.Header{Cluster: covered.Cluster, Excerpt: excerpt, DeletionsUnknown: covered.DeletionsUnknown}
 	if s.selector != nil {
 		h.Selector = s.selector.String()
 	}

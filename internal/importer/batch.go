@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/kubejson"
 	"github.com/podtape/podtape/internal/recording"
 	"github.com/podtape/podtape/store"
 )
@@ -31,8 +32,14 @@ type batch struct {
 	size     int
 	inferred int
 	versions map[version]struct{}
-	// holders is the last UID under each key.
-	holders map[events.Key]string
+	holders  map[events.Key]holder
+}
+
+// holder is the last object under a key.
+type holder struct {
+	uid     string
+	version uint64
+	deleted bool
 }
 
 // version is what makes two events the same, as in [store.Store.Holds].
@@ -53,7 +60,7 @@ func versionOf(record recording.Record) version {
 func newBatch(history *store.Store, claims *claims) *batch {
 	return &batch{
 		history: history, claims: claims, newest: history.Info().LastTime, due: time.NewTimer(commitDelay),
-		versions: map[version]struct{}{}, holders: map[events.Key]string{},
+		versions: map[version]struct{}{}, holders: map[events.Key]holder{},
 	}
 }
 
@@ -63,7 +70,7 @@ func (b *batch) holds(ctx context.Context, record recording.Record) (bool, error
 		return true, nil
 	}
 	// The store may be about to infer this very deletion.
-	if holder, found := b.holders[event.Key]; found && holder != record.UID && event.Type == events.Deleted {
+	if holder, found := b.holders[event.Key]; found && holder.uid != record.UID && event.Type == events.Deleted {
 		if err := b.commit(ctx); err != nil {
 			return false, err
 		}
@@ -75,7 +82,7 @@ func (b *batch) add(record recording.Record) {
 	b.events = append(b.events, record.Event)
 	b.size += len(record.Event.Object)
 	b.versions[versionOf(record)] = struct{}{}
-	b.holders[record.Event.Key] = record.UID
+	b.holders[record.Event.Key] = holder{record.UID, kubejson.VersionNumber(record.ResourceVersion), record.Event.Type == events.Deleted}
 	b.newest = later(b.newest, record.Event.Time)
 }
 

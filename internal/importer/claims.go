@@ -21,6 +21,8 @@ type claims struct {
 	cluster coverage.Cluster
 	sources map[scope]coverage.Source
 	excerpt recording.Excerpt
+	// untyped is true for the resources whose deletions are unknown.
+	untyped map[string]bool
 	written coverage.Marks
 	// expected is the store's cluster, completed by every header seen.
 	expected coverage.Cluster
@@ -40,6 +42,7 @@ type claim struct {
 	feed    *feed
 	cluster coverage.Cluster
 	excerpt recording.Excerpt
+	untyped []string
 	// A source moves from waiting to begun when the import reaches its Since.
 	waiting, begun []coverage.Source
 	// reached is how far the input has been taken. It is zero before its first record.
@@ -53,7 +56,7 @@ func newClaims(history *store.Store) (*claims, error) {
 	}
 	c := &claims{
 		cluster: held.Cluster, expected: held.Cluster, first: history.Info().FirstTime,
-		sources: map[scope]coverage.Source{}, emptyLists: map[string]coverage.Source{},
+		sources: map[scope]coverage.Source{}, emptyLists: map[string]coverage.Source{}, untyped: map[string]bool{},
 	}
 	for _, source := range held.Sources {
 		c.sources[scopeOf(source)] = source
@@ -69,7 +72,7 @@ func (c *claims) open(from *feed, header *recording.Header) error {
 	}
 	c.expected = complete(c.expected, header.Cluster)
 	c.close(from)
-	c.inputs = append(c.inputs, &claim{feed: from, cluster: header.Cluster, excerpt: header.Excerpt, waiting: header.Sources})
+	c.inputs = append(c.inputs, &claim{feed: from, cluster: header.Cluster, excerpt: header.Excerpt, untyped: header.DeletionsUnknown, waiting: header.Sources})
 	return nil
 }
 
@@ -126,8 +129,14 @@ func (c *claims) advance(from *feed, at time.Time) (holes []events.Gap) {
 // added notes that one of an input's events is new to the store, which is then no more whole than that input.
 func (c *claims) added(from *feed) {
 	for _, input := range c.inputs {
-		if input.feed == from && input.excerpt.Partial() {
+		if input.feed != from {
+			continue
+		}
+		if input.excerpt.Partial() {
 			c.excerpt = input.excerpt
+		}
+		for _, resource := range input.untyped {
+			c.untyped[resource] = true
 		}
 	}
 }
@@ -225,6 +234,11 @@ func (c *claims) marks() coverage.Marks {
 	}
 	for _, source := range c.sources {
 		marks.SetSource(source)
+	}
+	for resource, unknown := range c.untyped {
+		if unknown {
+			marks.SetDeletionsUnknown(resource)
+		}
 	}
 	c.excerpt.Mark(marks)
 	return marks

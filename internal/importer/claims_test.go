@@ -57,8 +57,8 @@ func TestCoverageNeverRunsAheadOfTheEvents(t *testing.T) {
 func TestRecordingsAreJoined(t *testing.T) {
 	early := header(span("pods", 1, 5)) + line(1, "ADDED", "a1", 1) + progress(5)
 	for _, test := range []struct{ late, want string }{
-		{header(span("pods", 4, 9)) + line(4, "ADDED", "b1", 2) + progress(9), "1 ADDED a, 4 ADDED b"},
-		{header(span("pods", 7, 9)) + line(7, "ADDED", "b1", 2) + progress(9), "1 ADDED a, 7 lost pods 5-7?, 7 ADDED b"},
+		{header(span("pods", 4, 9)) + line(4, "ADDED", "b1", 2) + progress(9), "1 ADDED a, 4 ADDED b, 4 DELETED a?"},
+		{header(span("pods", 7, 9)) + line(7, "ADDED", "b1", 2) + progress(9), "1 ADDED a, 7 lost pods 5-7?, 7 ADDED b, 7 DELETED a?"},
 		{header(`{"resource":"pods","until":"`+stamp(9)+`"}`) + line(6, "ADDED", "b1", 2) + progress(9), "1 ADDED a, 6 lost pods 5-6?, 6 ADDED b"},
 	} {
 		together, inTurn := newStore(t), newStore(t)

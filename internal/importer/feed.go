@@ -37,8 +37,10 @@ type feed struct {
 
 	// head is the next record, while the feed waits for its turn.
 	head recording.Record
-	// raised is set once the user knows that this input's times were raised.
-	raised bool
+	// opening is nil unless the input is an export that has not shown its whole state yet.
+	opening *opening
+	// These are set once the user knows that times were raised, and that versions were left out.
+	raised, leftOut bool
 }
 
 // startFeeds starts the parsers. The function that it returns ends them and waits.
@@ -90,19 +92,20 @@ func (f *feed) parse(ctx context.Context, file io.Reader) {
 // merge takes the feeds' records in order of time. Records without one, such as
 // headers, go at once. A fault stops all feeds, since the time of the bad record
 // is unknown and going on could leave no place for it once it is mended.
-func (r *run) merge(ctx context.Context, feeds []*feed) error {
+func (r *run) merge(ctx context.Context) error {
 	var waiting []*feed
 	pull := func(f *feed) error {
 		more, err := r.receive(ctx, f)
 		if !more {
 			r.claims.close(f)
+			f.opening = nil
 			return err
 		}
 		place := sort.Search(len(waiting), func(i int) bool { return waiting[i].before(f) })
 		waiting = slices.Insert(waiting, place, f)
 		return nil
 	}
-	for _, f := range feeds {
+	for _, f := range r.feeds {
 		if err := pull(f); err != nil {
 			return err
 		}

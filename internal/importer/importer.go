@@ -35,6 +35,8 @@ type Result struct {
 	Added int64 `json:"added"`
 	// Held counts those that the store already had.
 	Held int64 `json:"held"`
+	// Outdated counts those that were left out because the store had a later state under their name.
+	Outdated int64 `json:"outdated,omitempty"`
 	// Revision is the store's newest.
 	Revision int64 `json:"revision"`
 }
@@ -68,9 +70,9 @@ func Import(ctx context.Context, history *store.Store, inputs []Input, options O
 	if err != nil {
 		return Result{}, err
 	}
-	r := &run{batch: newBatch(history, claims), claims: claims, options: options, began: history.Info().LastTime}
 	feeds, stop := startFeeds(ctx, inputs)
-	err = r.merge(ctx, feeds)
+	r := &run{feeds: feeds, batch: newBatch(history, claims), claims: claims, options: options, began: history.Info().LastTime}
+	err = r.merge(ctx)
 	stop()
 	if !r.batch.failed {
 		err = cmp.Or(r.batch.commit(ctx), err)
@@ -104,6 +106,7 @@ func (r Result) kept() string {
 // run is one import. What it appends depends only on the inputs and the store,
 // never on where batches end, so a finished import equals an uninterrupted one.
 type run struct {
+	feeds   []*feed
 	batch   *batch
 	claims  *claims
 	options Options
@@ -121,7 +124,11 @@ func (r *run) take(ctx context.Context, from *feed, record recording.Record) err
 		if err := r.claims.open(from, record.Header); err != nil {
 			return &InputError{from.name, record.Line, err}
 		}
+		from.opening = newOpening(record.Header)
 	case recording.ProgressRecord:
+		if err := r.passOpenings(ctx, from, record); err != nil {
+			return err
+		}
 		return r.advance(ctx, from, record.Event.Time)
 	case recording.EventRecord:
 		return r.takeEvent(ctx, from, record)
@@ -130,16 +137,22 @@ func (r *run) take(ctx context.Context, from *feed, record recording.Record) err
 }
 
 func (r *run) takeEvent(ctx context.Context, from *feed, record recording.Record) error {
-	held, err := r.batch.holds(ctx, record)
+	if err := r.passOpenings(ctx, from, record); err != nil {
+		return err
+	}
+	isNew, err := r.isNew(ctx, from, record)
 	if err != nil {
 		return err
 	}
-	if held {
-		r.batch.result.Held++
-	} else if record.Event.Time, err = r.place(from, record); err != nil {
-		return &InputError{from.name, record.Line, err}
+	if isNew {
+		if record.Event.Time, err = r.place(from, record); err != nil {
+			return &InputError{from.name, record.Line, err}
+		}
 	}
-	if err := r.advance(ctx, from, record.Event.Time); err != nil || held {
+	if err := r.advance(ctx, from, record.Event.Time); err != nil || !isNew {
+		return err
+	}
+	if err := r.noteUntyped(ctx, record); err != nil {
 		return err
 	}
 	r.claims.added(from)
@@ -148,6 +161,39 @@ func (r *run) takeEvent(ctx context.Context, from *feed, record recording.Record
 		return r.batch.commit(ctx)
 	}
 	return nil
+}
+
+// isNew counts the events that are not.
+func (r *run) isNew(ctx context.Context, from *feed, record recording.Record) (bool, error) {
+	if held, err := r.batch.holds(ctx, record); err != nil {
+		return false, err
+	} else if held {
+		r.batch.result.Held++
+		return false, nil
+	}
+	if record.Stated && record.Event.Time.Before(r.batch.newest) {
+		return true, nil // It is refused, with its own advice.
+	}
+	outdated, err := r.batch.outdated(ctx, record)
+	if outdated {
+		if r.batch.result.Outdated++; !from.leftOut {
+			from.leftOut = true
+			r.warn(from, record.Line, "the store already has a later state of "+record.Event.Key.String()+
+				", so this version and others like it are left out; another --data would keep them")
+		}
+	}
+	return !outdated, err
+}
+
+// noteUntyped marks a resource once an object has changed in it without event types. One snapshot alone lacks nothing.
+func (r *run) noteUntyped(ctx context.Context, record recording.Record) error {
+	key := record.Event.Key
+	if record.Event.Type != "" || r.claims.untyped[key.Resource] {
+		return nil
+	}
+	highest, err := r.batch.highestVersion(ctx, key)
+	r.claims.untyped[key.Resource] = highest > 0
+	return err
 }
 
 // place returns the time at which a new event goes into the history.

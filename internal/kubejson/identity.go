@@ -3,6 +3,7 @@
 package kubejson
 
 import (
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -20,6 +21,14 @@ func UID(object []byte) string { return Text(object, "metadata.uid") }
 
 // ResourceVersion returns metadata.resourceVersion.
 func ResourceVersion(object []byte) string { return Text(object, "metadata.resourceVersion") }
+
+// VersionNumber returns a resourceVersion as a number, or 0 if it is none.
+func VersionNumber(resourceVersion string) uint64 {
+	if number, err := strconv.ParseUint(resourceVersion, 10, 64); err == nil {
+		return number
+	}
+	return 0
+}
 
 // Resource returns the usual resource name for a kind: "pods" for v1 Pod,
 // "deployments.apps" for apps/v1 Deployment. A custom resource may choose

@@ -55,7 +55,7 @@ func (s *Service) exportWindow(ctx context.Context, request ExportRequest, out i
 	if err != nil {
 		return err
 	}
-	options := exporter.Options{Namespace: request.Namespace, Redact: request.Redact}
+	options := exporter.Options{Namespace: request.Namespace, Redact: request.Redact, Warnings: h.warnings}
 	if !selector.labels.Empty() {
 		options.Selector = selector.labels
 	}

@@ -27,6 +27,10 @@ type Header struct {
 	Cluster coverage.Cluster  `json:"cluster"`
 	Sources []coverage.Source `json:"sources"`
 	Excerpt
+	// DeletionsUnknown is the resources that were imported without event types.
+	DeletionsUnknown []string `json:"deletionsUnknown,omitempty"`
+	// Warnings are about the request for this export. An import ignores them.
+	Warnings []string `json:"warnings,omitempty"`
 	// Redacted means that values were replaced by stand-ins.
 	Redacted bool `json:"redacted,omitempty"`
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -213,9 +212,7 @@ func (s *State) count(event *events.Event) {
 	}
 	resource.Namespaced = resource.Namespaced || event.Key.Namespace != ""
 	resource.Events++
-	if version, err := strconv.ParseUint(kubejson.ResourceVersion(event.Object), 10, 64); err == nil {
-		resource.HighestVersion = max(resource.HighestVersion, version)
-	}
+	resource.HighestVersion = max(resource.HighestVersion, kubejson.VersionNumber(kubejson.ResourceVersion(event.Object)))
 	s.Resources[event.Key.Resource] = resource
 }
 

@@ -1,0 +1,110 @@
+package query_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/importer"
+	"github.com/podtape/podtape/internal/query"
+	"github.com/podtape/podtape/internal/query/querytest"
+	"github.com/podtape/podtape/internal/shop/shoptest"
+	"github.com/podtape/podtape/replay"
+)
+
+func sure[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+// taped exports, and returns the recording and a new store that holds it.
+func taped(t *testing.T, s *query.Service, request query.ExportRequest) (string, *query.Service) {
+	t.Helper()
+	var tape bytes.Buffer
+	if err := s.Export(t.Context(), request, &tape); err != nil {
+		t.Fatal(err)
+	}
+	opened := querytest.Open(t)
+	sure(opened.Import(t.Context(), []importer.Input{{Name: "tape", Reader: bytes.NewReader(tape.Bytes())}}, nil))(t)
+	return tape.String(), opened
+}
+
+var revisions = regexp.MustCompile(`"revision": \d+`)
+
+func withoutRevisions(t *testing.T, value any) string {
+	return revisions.ReplaceAllString(string(sure(json.MarshalIndent(value, "", " "))(t)), "")
+}
+
+func TestEveryTapeGivesItsIncidentAndTimelines(t *testing.T) {
+	full := querytest.Open(t, shoptest.Events(t)...)
+	all := sure(full.Timeline(t.Context(), query.TimelineRequest{}))(t).Pods
+	incidents := sure(full.Incidents(t.Context(), query.IncidentsRequest{}))(t).Incidents
+	if len(incidents) < 20 {
+		t.Fatalf("only %d incidents", len(incidents))
+	}
+	for _, listed := range incidents {
+		t.Run(listed.Subject.Name, func(t *testing.T) {
+			want := sure(full.Incident(t.Context(), listed.ID))(t)
+			_, tape := taped(t, full, query.ExportRequest{Incident: want.ID})
+			if diff := cmp.Diff(withoutRevisions(t, want), withoutRevisions(t, sure(tape.Incident(t.Context(), want.ID))(t))); diff != "" {
+				t.Errorf("the incident (-store +tape):\n%s", diff)
+			}
+			timelines := sure(tape.Timeline(t.Context(), query.TimelineRequest{}))(t)
+			if len(timelines.Pods) < len(want.Pods) || len(timelines.Pods) == len(all) || !strings.Contains(fmt.Sprint(timelines.Warnings), "partial") {
+				t.Errorf("the tape has %d pods, and warns %q", len(timelines.Pods), timelines.Warnings)
+			}
+			for _, got := range timelines.Pods {
+				same := all[slices.IndexFunc(all, func(pod replay.Pod) bool { return pod.UID == got.UID })]
+				if diff := cmp.Diff(withoutRevisions(t, same), withoutRevisions(t, got)); diff != "" {
+					t.Errorf("%s (-store +tape):\n%.1500s", got.Name, diff)
+				}
+			}
+		})
+	}
+}
+
+func TestAPlantedSecretIsAbsentAfterRedaction(t *testing.T) {
+	const secret = "hunter2-planted"
+	var planted []events.Event
+	plant := strings.NewReplacer(`"value":"2s"`, `"value":"`+secret+`"`, `\"value\":\"2s\"`, `\"value\":\"`+secret+`\"`, "connection refused", "refused "+secret)
+	for _, event := range shoptest.Events(t) {
+		if event.Key.Namespace == "bad-rollout" {
+			event.Object = []byte(plant.Replace(string(event.Object)))
+		}
+		planted = append(planted, event)
+	}
+	full := querytest.Open(t, planted...)
+	incident := sure(full.Incidents(t.Context(), query.IncidentsRequest{Namespace: "bad-rollout"}))(t).Incidents[0]
+	for _, request := range []query.ExportRequest{
+		{}, {Incident: incident.ID}, {LabelSelector: "app=checkout"},
+		// The pod is gone by then, but its Events are not.
+		{Namespace: "bad-rollout", Window: query.Window{From: "15:34"}},
+	} {
+		plain, _ := taped(t, full, request)
+		request.Redact = true
+		redacted, opened := taped(t, full, request)
+		if !strings.Contains(plain, "refused "+secret) || strings.Contains(redacted, "hunter2") {
+			t.Errorf("%+v: the secret is there %d times, and %d after redaction", request, strings.Count(plain, secret), strings.Count(redacted, "hunter2"))
+		}
+		if request.From != "" {
+			continue
+		}
+		// That the value changed still shows.
+		change := sure(opened.Incident(t.Context(), incident.ID))(t).PrecededBy[0]
+		if !strings.Contains(change.Field, "PAYMENT_TIMEOUT") || bytes.Equal(change.Old, change.New) || !bytes.HasPrefix(change.New, []byte(`"redacted-`)) {
+			t.Errorf("%+v: %s went from %s to %s", request, change.Field, change.Old, change.New)
+		}
+	}
+}

@@ -185,6 +185,11 @@ func (r *rig) places(from int64) (places []string) {
 		for index := range transitions {
 			places = append(places, fmt.Sprintf("1/%d/pod/%d", change.Revision, index))
 		}
+		incidents, err := r.Service.Timelines.IncidentUpdates(context.Background(), change.Revision, change.Revision)
+		check(r.t, err)
+		for index := range incidents {
+			places = append(places, fmt.Sprintf("1/%d/incident/%d", change.Revision, index))
+		}
 	}
 	return places
 }

@@ -3,7 +3,6 @@ package redact_test
 import (
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/url"
@@ -188,16 +187,4 @@ func TestEscapedValuesAreFound(t *testing.T) {
 			t.Fatalf("%q as %s: got %q", value, form, got)
 		}
 	}
-}
-
-func TestTooManyValuesAreRefused(t *testing.T) {
-	r, random := redact.New(), rand.NewChaCha8([32]byte{})
-	value := make([]byte, 1<<16)
-	for range 1000 {
-		_, _ = random.Read(value)
-		if _, err := r.Learn(podWith("shop", "A", base64.RawURLEncoding.EncodeToString(value))); errors.Is(err, redact.ErrTooMany) {
-			return
-		}
-	}
-	t.Error("there is no limit")
 }

@@ -36,7 +36,10 @@ type Event struct {
 	Type Type
 	// Inferred marks an event, or its time, as deduced and not seen.
 	Inferred bool
-	Key      Key
+	// Late marks an event that was recorded while catching up, and so happened
+	// at some time in a gap. That gap's own event follows.
+	Late bool
+	Key  Key
 	// Object is the object's JSON. For a deletion it is the last state.
 	Object json.RawMessage
 }

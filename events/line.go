@@ -23,6 +23,9 @@ func (e Event) AppendJSON(line []byte) []byte {
 	if e.Inferred {
 		line = append(line, `,"inferred":true`...)
 	}
+	if e.Late {
+		line = append(line, `,"late":true`...)
+	}
 	if e.Type == GapFound {
 		line = append(line, `,"gap":`...)
 	} else {
@@ -46,6 +49,7 @@ func (e *Event) UnmarshalJSON(line []byte) error {
 		Type     Type            `json:"type"`
 		Revision int64           `json:"revision"`
 		Inferred bool            `json:"inferred"`
+		Late     bool            `json:"late"`
 		Resource string          `json:"resource"`
 		Object   json.RawMessage `json:"object"`
 		Gap      json.RawMessage `json:"gap"`
@@ -62,6 +66,6 @@ func (e *Event) UnmarshalJSON(line []byte) error {
 	default:
 		return nil
 	}
-	e.Inferred = fields.Inferred
+	e.Inferred, e.Late = fields.Inferred, fields.Late
 	return e.Identify()
 }

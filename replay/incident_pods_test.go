@@ -151,14 +151,22 @@ func TestDeletions(t *testing.T) {
 }
 
 func TestAGapGivesTheRecorderTimeToCatchUp(t *testing.T) {
-	s := newStory(t)
-	pod := newPod("web")
-	s.at("0s", pod.blocked("ContainerCreating"))
-	s.at("1h")
-	s.append(events.Gap{Resource: "nodes", Kind: events.Lost, From: noon, To: s.now}.Event())
-	s.at("1h2s", pod.healthy())
-	s.tick("2h")
-	s.expect()
+	back := noon.Add(time.Hour)
+	for _, first := range []events.Event{
+		events.Gap{Resource: "nodes", Kind: events.Lost, From: noon, To: back}.Event(),
+		{Time: back, Type: events.Added, Late: true, Object: []byte(`{"apiVersion":"v1","kind":"Service","metadata":{"namespace":"a","name":"b"}}`)},
+	} {
+		t.Run(string(first.Type), func(t *testing.T) {
+			s := newStory(t)
+			pod := newPod("web")
+			s.at("0s", pod.blocked("ContainerCreating"))
+			s.at("1h")
+			s.append(first)
+			s.at("1h2s", pod.healthy())
+			s.tick("2h")
+			s.expect()
+		})
+	}
 }
 
 func TestJobs(t *testing.T) {

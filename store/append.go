@@ -158,7 +158,7 @@ func (s *Store) sequence(group []*request) (revlog.Batch, error) {
 				}
 			}
 			if alive != nil && kubejson.UID(alive) != kubejson.UID(event.Object) {
-				add(events.Event{Time: newest, Type: events.Deleted, Inferred: true, Key: event.Key, Object: bytes.Clone(alive)})
+				add(events.Event{Time: newest, Type: events.Deleted, Inferred: true, Late: event.Late, Key: event.Key, Object: bytes.Clone(alive)})
 				alive = nil
 			}
 			if event.Type == "" && alive == nil {

@@ -46,7 +46,7 @@ func (m model) with(batch Batch) model {
 		}
 		alive, ok := m.get(event.Key, m.head())
 		if ok && metaOf(alive.JSON).UID != metaOf(event.Object).UID {
-			add(events.Event{Time: event.Time, Type: events.Deleted, Inferred: true, Key: event.Key, Object: alive.JSON})
+			add(events.Event{Time: event.Time, Type: events.Deleted, Inferred: true, Late: event.Late, Key: event.Key, Object: alive.JSON})
 			ok = false
 		}
 		if event.Type == "" {

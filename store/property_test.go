@@ -172,7 +172,7 @@ func (w *world) batch() Batch {
 			version = 1 + w.random.IntN(version)
 		}
 		w.now = w.now.Add(time.Duration(w.random.IntN(5)-1) * 333_333_333)
-		event := events.Event{Time: w.now, Key: key, Inferred: w.random.IntN(9) == 0, Type: pick(w.random, "", events.Added, events.Modified)}
+		event := events.Event{Time: w.now, Key: key, Inferred: w.random.IntN(9) == 0, Late: w.random.IntN(9) == 0, Type: pick(w.random, "", events.Added, events.Modified)}
 		if w.random.IntN(40) == 0 {
 			event.Type = events.Deleted
 		}

@@ -232,6 +232,6 @@ func objectOf(key events.Key, v history.Version) Object {
 }
 
 func changeOf(key events.Key, at time.Time, v history.Version) Change {
-	event := events.Event{Revision: v.Revision, Time: at, Type: v.Flags.Type(), Inferred: v.Flags.Inferred(), Key: key, Object: v.Object}
+	event := events.Event{Revision: v.Revision, Time: at, Type: v.Flags.Type(), Inferred: v.Flags.Inferred(), Late: v.Flags.Late(), Key: key, Object: v.Object}
 	return Change{event, v.CreateRevision, v.Number}
 }

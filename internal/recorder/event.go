@@ -29,7 +29,7 @@ func (w *watch) handle(m message) error {
 	}
 	event, refusal := w.admit(m.kind, m.object)
 	if refusal == nil {
-		return w.advance(m, func(e *entry) { e.add(event) })
+		return w.advance(m, func(e *entry) { w.add(e, event) })
 	}
 	var deletion []events.Event
 	if m.kind == events.Deleted {
@@ -43,7 +43,7 @@ func (w *watch) handle(m message) error {
 		}
 	}
 	return w.advance(m, func(e *entry) {
-		e.add(deletion...)
+		w.add(e, deletion...)
 		w.skip(e, event.Key, refusal)
 	})
 }

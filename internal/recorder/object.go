@@ -21,6 +21,14 @@ func (s *source) admit(kind events.Type, object []byte) (events.Event, error) {
 	return event, nil
 }
 
+// add marks the events that close an outage, since its gap is recorded only after them.
+func (s *source) add(e *entry, list ...events.Event) {
+	for _, event := range list {
+		event.Late = s.mark.Begun() && s.mark.Problem != ""
+		e.add(event)
+	}
+}
+
 // skip records that a version was left out: a lost gap of no length.
 func (s *source) skip(e *entry, key events.Key, refusal error) {
 	s.addGap(e, events.Gap{

@@ -78,7 +78,7 @@ func (c *reconciliation) compare(item []byte) error {
 		if refusal != nil {
 			c.skip(e, event.Key, refusal)
 		} else {
-			e.add(event)
+			c.add(e, event)
 		}
 		return nil
 	})
@@ -93,7 +93,7 @@ func (c *reconciliation) deleteUnseen() error {
 		if err != nil {
 			return err
 		}
-		c.journal.note(func(e *entry) { e.add(deletion...) })
+		c.journal.note(func(e *entry) { c.add(e, deletion...) })
 	}
 	return nil
 }

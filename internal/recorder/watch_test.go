@@ -71,6 +71,15 @@ func TestDowntimeIsDelayedGapAfterItsBacklog(t *testing.T) {
 	r.start()
 	r.wantHistory("ADDED a/web 1", "MODIFIED a/web 2", "MODIFIED a/web 3", "DELETED a/web 3", "delayed")
 	equal(t, "the gap's start", until, r.gaps()[0].From)
+
+	r.put("a/db", "1")
+	r.awaitEvents(6)
+	var late []bool
+	for change, err := range r.store.Events(t.Context(), 1, 6, nil) {
+		equal(t, "the error", nil, err)
+		late = append(late, change.Late)
+	}
+	equal(t, "late events", []bool{false, true, true, true, false, false}, late)
 }
 
 func TestQuietWatchEndsDelayedGap(t *testing.T) {

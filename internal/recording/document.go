@@ -18,7 +18,7 @@ type document struct {
 	line int
 	text []byte
 
-	eventType, time, inferred, resource, object, gap []byte
+	eventType, time, inferred, late, resource, object, gap []byte
 	apiVersion, kind, metadata, items                []byte
 }
 
@@ -41,6 +41,8 @@ func (d *document) note(name string, value []byte) {
 		d.time = value
 	case "inferred":
 		d.inferred = value
+	case "late":
+		d.late = value
 	case "resource":
 		d.resource = value
 	case "object":
@@ -88,7 +90,7 @@ func (p *parser) readParsed(doc *document, items *list) error {
 }
 
 func (p *parser) readLine(doc *document) error {
-	event := events.Event{Type: events.Type(unquote(doc.eventType)), Inferred: string(doc.inferred) == "true"}
+	event := events.Event{Type: events.Type(unquote(doc.eventType)), Inferred: string(doc.inferred) == "true", Late: string(doc.late) == "true"}
 	switch event.Type {
 	case headerType:
 		return p.readHeader(doc)

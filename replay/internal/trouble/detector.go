@@ -86,7 +86,7 @@ func (d *Detector) Size() int {
 // moved. The result is valid until the next call.
 func (d *Detector) See(change *store.Change, sight Sight) []*Entry {
 	d.At, d.entries = fold.StampOf(&change.Event), d.entries[:0]
-	if change.Type == events.GapFound {
+	if change.Type == events.GapFound || change.Late {
 		d.HeldUntil = d.At.Nanos + gapSettling
 	}
 	d.ring()

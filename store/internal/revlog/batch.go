@@ -59,6 +59,7 @@ func decode(packed []byte) (Batch, error) {
 			Revision: batch.End().Revision + 1,
 			Type:     flags.Type(),
 			Inferred: flags.Inferred(),
+			Late:     flags.Late(),
 			Time:     time.Unix(0, fields.Int()).UTC(),
 			Key:      wire.ParseKey(string(fields.Bytes())),
 			Object:   fields.Bytes(),

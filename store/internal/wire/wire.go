@@ -72,13 +72,16 @@ func (r *Reader) Bytes() []byte {
 
 func (r *Reader) fail() { r.Rest, r.bad = nil, true }
 
-// Flags holds an event's type in bits 0 and 1, and whether it is inferred in bit 2.
+// Flags holds an event's type in bits 0 and 1, inferred in bit 2 and late in bit 3.
 type Flags byte
 
 // FlagBits is how many low bits Flags uses.
-const FlagBits = 3
+const FlagBits = 4
 
-const inferred Flags = 4
+const (
+	inferred Flags = 4
+	late     Flags = 8
+)
 
 var types = []events.Type{events.Added, events.Modified, events.Deleted, events.GapFound}
 
@@ -88,6 +91,9 @@ func FlagsOf(event *events.Event) Flags {
 	if event.Inferred {
 		flags |= inferred
 	}
+	if event.Late {
+		flags |= late
+	}
 	return flags
 }
 
@@ -96,3 +102,6 @@ func (f Flags) Type() events.Type { return types[f&3] }
 
 // Inferred reports whether the event was deduced.
 func (f Flags) Inferred() bool { return f&inferred != 0 }
+
+// Late reports whether the event was recorded while catching up.
+func (f Flags) Late() bool { return f&late != 0 }

@@ -12,8 +12,6 @@ type question struct {
 	picked  selectionFlags
 	moments momentFlags
 	output  outputFlag
-	// said keeps the pages of one answer from repeating a warning.
-	said map[string]bool
 }
 
 // ask calls f with the history, once the moments are absolute.
@@ -31,17 +29,10 @@ func (q *question) ask(ctx context.Context, f func(query.API) error) error {
 
 // heed prints an answer's warnings and gaps.
 func (q *question) heed(caveats query.Caveats) {
-	messages := caveats.Warnings
+	for _, warning := range caveats.Warnings {
+		warn(warning)
+	}
 	for _, gap := range caveats.Gaps {
-		messages = append(messages, query.DescribeGap(gap, q.moments.zone))
-	}
-	if q.said == nil {
-		q.said = map[string]bool{}
-	}
-	for _, message := range messages {
-		if !q.said[message] {
-			q.said[message] = true
-			warn(message)
-		}
+		warn(query.DescribeGap(gap, q.moments.zone))
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"os"
 	"strconv"
+	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/term"
@@ -30,7 +32,17 @@ func note(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, termtext.Line(fmt.Sprintf(format, args...)))
 }
 
-func warn(message string) { note("warning: %s", message) }
+// warned keeps an answer from repeating what an earlier page, or the import of its file, has said.
+var warned sync.Map
+
+func warn(message string) {
+	if _, said := warned.LoadOrStore(message, true); !said {
+		note("warning: %s", message)
+	}
+	if _, afterFileName, found := strings.Cut(message, ": "); found {
+		warned.Store(afterFileName, true)
+	}
+}
 
 func newLogger(level slog.Level) *slog.Logger {
 	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))

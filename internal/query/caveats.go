@@ -1,13 +1,60 @@
 package query
 
 import (
+	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/podtape/podtape/events"
 	"github.com/podtape/podtape/internal/moment"
 	"github.com/podtape/podtape/replay"
 )
+
+// Caveats is what an answer says about its own limits.
+type Caveats struct {
+	Gaps     []events.Gap `json:"gaps" doc:"The holes in the recording that touch this answer."`
+	Warnings []string     `json:"warnings,omitempty" doc:"Other reasons for care, for people."`
+}
+
+// caveats returns the warnings so far, and the gaps of some resources (nil is
+// all) that touch a namespace ("" is any) between two moments.
+func (h *held) caveats(ctx context.Context, resources []string, namespace string, from, to time.Time) (Caveats, error) {
+	recorded, err := h.store.Gaps(ctx, from, to)
+	caveats := Caveats{Gaps: []events.Gap{}, Warnings: h.warnings}
+	for _, gap := range append(recorded, h.OpenGaps(namespace)...) {
+		if gap.Overlaps(from, to) && (resources == nil || slices.Contains(resources, gap.Resource)) && affects(gap, namespace) {
+			caveats.Gaps = append(caveats.Gaps, gap)
+		}
+	}
+	return caveats, err
+}
+
+// absent is the error for something that was not found. It admits the gaps in
+// which that thing could have lived unseen, and the warnings so far.
+func (h *held) absent(ctx context.Context, resource, namespace string, from, to time.Time, format string, args ...any) error {
+	caveats, err := h.caveats(ctx, []string{resource}, namespace, from, to)
+	if err != nil {
+		return err
+	}
+	doubts := []string{fmt.Sprintf(format, args...)}
+	if count := len(caveats.Gaps); count > 0 {
+		gap, until, which := caveats.Gaps[count-1], "now", "a gap"
+		if !gap.To.IsZero() {
+			until = h.show(gap.To)
+		}
+		if count > 1 {
+			which = fmt.Sprintf("%d gaps, the last", count)
+		}
+		doubts = append(doubts, fmt.Sprintf("but the recording has %s from %s until %s (%s)", which, h.show(gap.From), until, gap.Kind))
+	}
+	return fail(Absent, "%s", strings.Join(append(doubts, caveats.Warnings...), "; "))
+}
+
+func affects(gap events.Gap, namespace string) bool {
+	return namespace == "" || gap.Namespace == "" || gap.Namespace == namespace
+}
 
 // DescribeGap tells people of a gap, and what it cost.
 func DescribeGap(gap events.Gap, zone *time.Location) string {

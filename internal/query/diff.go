@@ -35,11 +35,7 @@ type Diff struct {
 
 // Diff returns a page of the steps by which an object changed in a window.
 func (s *Service) Diff(ctx context.Context, request DiffRequest) (*Diff, error) {
-	h, err := s.held(request.TZ)
-	if err != nil {
-		return nil, err
-	}
-	from, to, err := h.window(request.Window)
+	h, from, to, err := s.heldWindow(request.Window)
 	if err != nil {
 		return nil, err
 	}

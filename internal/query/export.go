@@ -47,11 +47,7 @@ func (s *Service) exportWindow(ctx context.Context, request ExportRequest, out i
 	if err != nil {
 		return err
 	}
-	h, err := s.held(request.TZ)
-	if err != nil {
-		return err
-	}
-	from, to, err := h.window(request.Window)
+	h, from, to, err := s.heldWindow(request.Window)
 	if err != nil {
 		return err
 	}

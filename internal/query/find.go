@@ -39,11 +39,7 @@ func (s *Service) Find(ctx context.Context, request FindRequest) (*Found, error)
 	if err != nil {
 		return nil, err
 	}
-	h, err := s.held(request.TZ)
-	if err != nil {
-		return nil, err
-	}
-	from, to, err := h.window(request.Window)
+	h, from, to, err := s.heldWindow(request.Window)
 	if err != nil {
 		return nil, err
 	}

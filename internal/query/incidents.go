@@ -35,11 +35,7 @@ type Incidents struct {
 
 // Incidents returns the incidents that a request picks.
 func (s *Service) Incidents(ctx context.Context, request IncidentsRequest) (*Incidents, error) {
-	h, err := s.held(request.TZ)
-	if err != nil {
-		return nil, err
-	}
-	from, to, err := h.window(request.Window)
+	h, from, to, err := s.heldWindow(request.Window)
 	if err != nil {
 		return nil, err
 	}

@@ -43,11 +43,7 @@ func (s *Service) Timeline(ctx context.Context, request TimelineRequest) (*Timel
 	if err != nil {
 		return nil, err
 	}
-	h, err := s.held(request.TZ)
-	if err != nil {
-		return nil, err
-	}
-	from, to, err := h.window(request.Window)
+	h, from, to, err := s.heldWindow(request.Window)
 	if err != nil {
 		return nil, err
 	}

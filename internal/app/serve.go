@@ -19,7 +19,7 @@ import (
 	"github.com/podtape/podtape/store"
 )
 
-// Off, as an address, turns a listener off.
+// Off is the address that turns a listener off.
 const Off = "off"
 
 const natsDir = "nats"

@@ -128,9 +128,10 @@ func (s *Search) keep(match *Match, end time.Time) error {
 	match.Intervals[0].Seconds = length.Seconds()
 	id := match.Namespace + "/" + match.Name + "/" + match.UID
 	if earlier := s.found[id]; earlier != nil {
-		match.Intervals = append(earlier.Intervals, match.Intervals[0])
+		earlier.Node, earlier.Intervals = match.Node, append(earlier.Intervals, match.Intervals[0])
+	} else {
+		s.found[id] = match
 	}
-	s.found[id] = match
 	if s.intervals++; len(s.found) > maxPods || s.intervals > maxIntervals {
 		return ErrTooMany
 	}

@@ -63,6 +63,13 @@ func TestClientAnswersAsTheServiceDoes(t *testing.T) {
 	getting := func(request query.GetRequest) func(query.API) (any, error) {
 		return func(api query.API) (any, error) { return api.Get(ctx, request) }
 	}
+	exporting := func(request query.ExportRequest) func(query.API) (any, error) {
+		return func(api query.API) (any, error) {
+			var out strings.Builder
+			err := api.Export(ctx, request, &out)
+			return out.String(), err
+		}
+	}
 	for name, ask := range map[string]func(query.API) (any, error){
 		"get":     getting(query.GetRequest{Resource: "po", At: "15:35:30", Selection: query.Selection{LabelSelector: "app in (orders,checkout)"}, Paging: query.Paging{Limit: 3}}),
 		"absent":  getting(query.GetRequest{Resource: "svc"}),
@@ -73,10 +80,8 @@ func TestClientAnswersAsTheServiceDoes(t *testing.T) {
 		"diff": func(api query.API) (any, error) {
 			return api.Diff(ctx, query.DiffRequest{Resource: "deploy", Name: "checkout", Window: window})
 		},
-		"export": func(api query.API) (any, error) { return exported(t, api), nil },
-		"bad export": func(api query.API) (any, error) {
-			return nil, api.Export(ctx, query.ExportRequest{LabelSelector: "=="}, io.Discard)
-		},
+		"export":     exporting(query.ExportRequest{}),
+		"bad export": exporting(query.ExportRequest{LabelSelector: "=="}),
 	} {
 		var answers [2]string
 		for i, api := range []query.API{service, client} {

@@ -19,7 +19,7 @@ type document struct {
 	text []byte
 
 	eventType, time, inferred, late, resource, object, gap []byte
-	apiVersion, kind, metadata, items                []byte
+	apiVersion, kind, metadata, items                      []byte
 }
 
 // newDocument takes valid, compact JSON.

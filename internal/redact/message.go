@@ -149,7 +149,7 @@ func backslashEscape(text string) (string, int) {
 	if len(text) < 2 || text[0] != '\\' {
 		return "", 0
 	}
-	if strings.Contains(`"'/`, text[1:2]) {
+	if strings.ContainsAny(text[1:2], `"'/`) {
 		return text[1:2], 2
 	}
 	if pair := surrogatePair.FindString(text); pair != "" {

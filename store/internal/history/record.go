@@ -57,8 +57,8 @@ func (v Version) next(buffer []byte, revision int64, record []byte) (Version, er
 		return v, err
 	case form == whole:
 		fields := wire.Reader{Rest: body}
-		v = Version{Revision: revision, CreateRevision: revision - fields.Uint(), Number: fields.Uint(), Flags: flags}
-		v.Object = append(buffer, fields.Rest...)
+		v = Version{Revision: revision, CreateRevision: revision - fields.Uint(), Number: fields.Uint(), Flags: flags, Object: buffer}
+		v.Object = append(v.Object, fields.Rest...)
 		return v, fields.Err()
 	case form == edited && v.Object != nil:
 		if buffer == nil {

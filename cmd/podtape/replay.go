@@ -128,7 +128,7 @@ func (p *player) play(ctx context.Context) error {
 		keep = err == nil && p.kubeconfig != ""
 	}
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // Ctrl-C is how a replay ends early.
+		return nil // Ctrl-C is how a replay ends early.
 	}
 	return err
 }

@@ -1,5 +1,5 @@
 // Package natsapi serves a history over NATS: a JetStream stream of its changes,
-// and a service that answers queries. docs/subscribing.md is the manual.
+// a service that answers queries, and replays. docs/subscribing.md is the manual.
 package natsapi
 
 import (
@@ -14,6 +14,7 @@ import (
 	"github.com/podtape/podtape/internal/natsapi/embedded"
 	"github.com/podtape/podtape/internal/natsapi/feed"
 	"github.com/podtape/podtape/internal/natsapi/queries"
+	"github.com/podtape/podtape/internal/natsapi/replays"
 )
 
 const (
@@ -27,10 +28,11 @@ var errDisconnected = errors.New("the connection was lost")
 type Bridge struct {
 	options Options
 	// server is nil if an existing one is used.
-	server *embedded.Server
-	url    string
-	dial   func(...nats.Option) (*nats.Conn, error)
-	feed   *feed.Feed
+	server  *embedded.Server
+	url     string
+	dial    func(...nats.Option) (*nats.Conn, error)
+	feed    *feed.Feed
+	replays *replays.Publisher
 
 	// These belong to Start, then Run, then Close. Either may be nil.
 	conn    *nats.Conn
@@ -67,6 +69,8 @@ func Start(ctx context.Context, options Options) (*Bridge, error) {
 		Replicas: options.Replicas, MaxAge: b.options.MaxAge, MaxBytes: b.options.MaxBytes,
 		ProgressEvery: b.options.progressEvery, Published: b.published,
 	})
+	b.replays = replays.New(options.Service, b.feed)
+	options.Service.Replays.Publisher = b.replays
 	if _, err := b.attach(ctx); errors.Is(err, feed.ErrForeign) {
 		return nil, errors.Join(fmt.Errorf("NATS at %s: %w", b.url, err), b.Close())
 	} else if err != nil {
@@ -133,6 +137,7 @@ func (b *Bridge) attach(ctx context.Context) (*feed.Stream, error) {
 		return nil, errors.Join(err, b.stopQueries())
 	}
 	if b.queries == nil {
+		b.replays.Use(b.conn)
 		var failed error
 		b.queries, failed = queries.Start(b.conn, b.options.Service, feed.Prefix(b.options.Cluster)+"query", b.options.Logger)
 		err = errors.Join(err, failed)
@@ -141,6 +146,7 @@ func (b *Bridge) attach(ctx context.Context) (*feed.Stream, error) {
 }
 
 func (b *Bridge) stopQueries() error {
+	b.replays.Use(nil)
 	if b.queries == nil {
 		return nil
 	}
@@ -174,9 +180,10 @@ func (b *Bridge) disconnected(*nats.Conn, error) {
 	b.interrupt(errDisconnected)
 }
 
-// Close ends the queries, the connection and the embedded server. Run must have returned.
+// Close ends the queries, the replays' messages, the connection and the embedded server. Run must have returned.
 func (b *Bridge) Close() error {
 	err := b.stopQueries()
+	b.replays.Close()
 	if b.conn != nil {
 		b.conn.Close()
 	}

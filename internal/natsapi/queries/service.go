@@ -32,6 +32,9 @@ const (
 type History interface {
 	Get(ctx context.Context, request query.GetRequest) (*query.List, error)
 	Timeline(ctx context.Context, request query.TimelineRequest) (*query.Timelines, error)
+	StartReplay(ctx context.Context, request query.ReplayRequest) (*query.StartedReplay, error)
+	ControlReplay(ctx context.Context, request query.ReplayControl) (*query.ReplayState, error)
+	StopReplay(ctx context.Context, request query.ReplayID) (*query.ReplayState, error)
 }
 
 // Service is a running service.
@@ -58,7 +61,11 @@ func Start(conn *nats.Conn, history History, prefix string, logger *slog.Logger)
 	s := &Service{conn: conn, history: history, logger: logger, micro: service, slots: make(chan struct{}, mostAtOnce)}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	group := service.AddGroup(prefix)
-	if err := errors.Join(group.AddEndpoint("get", handler(s, s.get)), group.AddEndpoint("timeline", handler(s, s.timeline))); err != nil {
+	if err := errors.Join(
+		group.AddEndpoint("get", handler(s, s.get)),
+		group.AddEndpoint("timeline", handler(s, s.timeline)),
+		group.AddEndpoint("replay", handler(s, s.replay)),
+	); err != nil {
 		return nil, errors.Join(fmt.Errorf("serve queries: %w", err), s.Stop())
 	}
 	return s, nil

@@ -73,7 +73,7 @@ func TestQueries(t *testing.T) {
 
 	info, err := s.Request("$SRV.INFO.podtape", nil, patience)
 	check(t, err)
-	equal(t, "endpoints", `["podtape.default.query.get","podtape.default.query.timeline"]`, gjson.GetBytes(info.Data, "endpoints.#.subject").Raw)
+	equal(t, "endpoints", `["podtape.default.query.get","podtape.default.query.timeline","podtape.default.query.replay"]`, gjson.GetBytes(info.Data, "endpoints.#.subject").Raw)
 }
 
 func TestRepliesOverThePayloadLimit(t *testing.T) {

@@ -31,10 +31,11 @@ func (e *endless) Read(buffer []byte) (int, error) {
 	return len(buffer), nil
 }
 
+// Lines are long here because the race detector checks the JSON decoder's whole buffer at each one.
 func TestAnEndlessObjectIsRefusedEarly(t *testing.T) {
 	for start, filler := range map[string]string{
 		`{"type":"ADDED","object":{"data":"`: "x",
-		`{"kind":"List","items":[{"data":[`:  "\"0123456789\",\n",
+		`{"kind":"List","items":[{"data":[`:  strings.Repeat(`"0123456789",`, 4000) + "\n",
 		`{"kind":"Pod",`:                     `"a":"` + strings.Repeat("x", 1000) + `",`,
 		"kind: Pod\ndata: ":                  "x",
 		"items:\n- data: |\n":                "    " + strings.Repeat("x", 100) + "\n",

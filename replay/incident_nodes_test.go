@@ -124,3 +124,19 @@ func TestChangesBeforeAnIncident(t *testing.T) {
 		`12:50:00 configmaps/env remove   `,
 	})
 }
+
+func TestANodeThatIsDeletedUnderLoadIsLost(t *testing.T) {
+	for ready, want := range map[string]string{
+		"False": "NodeLost Node/n1 12:01:00-12:01:20: The node was not ready, with 1 pod on it",
+		"True":  "NodeLost Node/n1 12:01:20-12:01:20: The node was deleted, with 1 pod on it",
+	} {
+		t.Run(ready, func(t *testing.T) {
+			s := newStory(t)
+			s.at("0s", nodeIs("True"), newPod("web").healthy())
+			s.at("1m", nodeIs(ready))
+			s.at("1m20s")
+			s.delete(nodeIs(ready))
+			s.expect(want)
+		})
+	}
+}

@@ -220,3 +220,20 @@ func TestAJobThatRunsOutOfMemoryIsOneIncident(t *testing.T) {
 	s.at("1m2s", job.with("status.conditions", conditions("Failed True BackoffLimitExceeded")))
 	s.expect("OOMKilled Job/index 12:01:00-12:01:00: Container main ran out of memory")
 }
+
+func TestSlowCrashesAreOneIncident(t *testing.T) {
+	s := newStory(t)
+	crashing, leaking := newPod("crashing"), newPod("leaking")
+	s.at("0s", crashing.healthy(), leaking.healthy())
+	for i := 1; i <= 6; i++ {
+		s.at(fmt.Sprint(25*i, "m"), crashing.upAgain(i), leaking.in(i, true, running(), exited(137, "OOMKilled")))
+	}
+	s.tick("5h")
+	found := s.incidents(IncidentQuery{})
+	equal(t, "incidents", each(found, func(i Incident) string {
+		return fmt.Sprint(i.Cause, " ", period(Span{From: i.From, To: i.To}), " ", i.Resolved)
+	}),
+		[]string{"CrashLoop 12:25:00-14:30:00 true", "OOMKilled 12:25:00-14:30:00 true"})
+	equal(t, "by the first exit's time", len(s.incidents(IncidentQuery{To: noon.Add(25 * time.Minute)})), 2)
+	equal(t, "before it", len(s.incidents(IncidentQuery{To: noon.Add(24 * time.Minute)})), 0)
+}

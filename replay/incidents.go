@@ -18,6 +18,8 @@ type IncidentQuery struct {
 	Revision int64
 	// From keeps the incidents that lasted until it or later.
 	From time.Time
+	// To, if set, keeps those whose trouble had begun by then, however much later they opened.
+	To time.Time
 	// Namespace keeps its own incidents, and those of nodes that held its pods.
 	Namespace string
 	// ID keeps the incidents whose ID begins so.
@@ -30,9 +32,13 @@ func (t *Timelines) Incidents(ctx context.Context, query IncidentQuery) iter.Seq
 	return func(yield func(Incident, error) bool) {
 		window, err := t.newSearch(Query{Revision: query.Revision, From: query.From})
 		var found []trouble.Entry
+		var openedBy int64
+		if err == nil {
+			openedBy, err = t.openedBy(query.To, window.at.Revision)
+		}
 		if err == nil && window.at.Revision > 0 {
 			err = t.read(ctx, window.at.Revision, func(r *index.Reader) error {
-				found = query.find(r, window.fromRevision, window.at.Revision)
+				found = query.find(r, window.fromRevision, openedBy, window.at.Revision)
 				return nil
 			})
 		}
@@ -48,12 +54,24 @@ func (t *Timelines) Incidents(ctx context.Context, query IncidentQuery) iter.Seq
 	}
 }
 
-func (q IncidentQuery) find(r *index.Reader, from, to int64) (found []trouble.Entry) {
+// slowestOpening is longer than any rule waits between trouble's first sign and its incident.
+const slowestOpening = 2 * time.Hour
+
+// openedBy returns a revision by which all trouble that began by a moment has opened its incident.
+func (t *Timelines) openedBy(moment time.Time, newest int64) (int64, error) {
+	if moment.IsZero() {
+		return newest, nil
+	}
+	revision, err := t.history.RevisionAt(moment.Add(slowestOpening))
+	return min(revision+1, newest), err
+}
+
+func (q IncidentQuery) find(r *index.Reader, from, openedBy, to int64) (found []trouble.Entry) {
 	var ids []string
 	if q.ID != "" {
 		ids = r.IncidentsLike(q.ID)
 	} else {
-		ids = r.Incidents(from, to)
+		ids = r.Incidents(from, openedBy)
 	}
 	for _, id := range ids {
 		if entry, known := r.Incident(id, to); known && q.selects(&entry) {
@@ -69,6 +87,7 @@ func (q IncidentQuery) find(r *index.Reader, from, to int64) (found []trouble.En
 func (q IncidentQuery) selects(entry *trouble.Entry) bool {
 	inNamespace := func(member trouble.Member) bool { return member.Namespace == q.Namespace }
 	return (entry.To == 0 || !time.Unix(0, entry.To).Before(q.From)) &&
+		(q.To.IsZero() || !time.Unix(0, entry.From.Nanos).After(q.To)) &&
 		(q.Namespace == "" || q.Namespace == entry.Subject.Namespace || slices.ContainsFunc(entry.Joined, inNamespace))
 }
 

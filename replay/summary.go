@@ -212,6 +212,9 @@ func (c *casefile) summarizeNode() string {
 	if unready := c.reason("Ready=False"); unready.Count > 0 {
 		return "The node was not ready," + with + quote(unready.Message)
 	}
+	if c.To.Equal(c.From) {
+		return "The node was deleted," + with
+	}
 	return "The node stopped reporting," + with
 }
 

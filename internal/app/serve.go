@@ -73,6 +73,8 @@ func (h *History) Serve(ctx context.Context, options ServeOptions) (err error) {
 	cluster.Name = cmp.Or(options.ClusterName, cluster.Name, options.DefaultName)
 	s.addresses.Cluster, h.Recording = cluster.NameOrDefault(), options.Record != nil
 
+	h.Fleeting = h.temporary
+
 	// A port that is taken must be found before the store is touched.
 	if err := errors.Join(s.addHTTP(), s.addEtcd()); err != nil {
 		return err

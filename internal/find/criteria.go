@@ -20,7 +20,7 @@ var phases = []string{"Pending", "Running", "Succeeded", "Failed", "Unknown"}
 // Criteria is what a version of a pod must meet: every field that is set.
 // Status, Phase and Node take alternatives, with commas between them.
 type Criteria struct {
-	Status  string `query:"status" doc:"kubectl's STATUS. OOMKilled also finds the kills that STATUS never showed."`
+	Status  string `query:"status" doc:"kubectl's STATUS, or the pod's own reason, such as Evicted. OOMKilled also finds the kills that STATUS never showed."`
 	Phase   string `query:"phase"`
 	Unready bool   `query:"unready" doc:"The Ready condition is not true, and the pod has not finished."`
 	Node    string `query:"node"`
@@ -73,7 +73,7 @@ type version struct {
 func (t *test) wantsKills() bool { return len(t.statuses) > 0 && allows(t.statuses, oomKilled) }
 
 func (t *test) statusMatches(v version) bool {
-	return allows(t.statuses, v.Columns().Status) || t.wantsKills() && slices.ContainsFunc(v.containers(), func(c podstatus.Container) bool {
+	return allows(t.statuses, v.Columns().Status) || allows(t.statuses, v.Reason) || t.wantsKills() && slices.ContainsFunc(v.containers(), func(c podstatus.Container) bool {
 		return c.State.Reason == oomKilled
 	})
 }

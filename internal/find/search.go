@@ -47,8 +47,11 @@ type Interval struct {
 
 // Search follows pods through a window: first those alive at its start, then its events.
 type Search struct {
-	test    *test
-	minimum time.Duration
+	test *test
+	// Minimum is the least length of an interval, whether or not all of it lies between From and To.
+	Minimum time.Duration
+	// From and To are the window. The versions that are added must reach Minimum beyond both.
+	From, To time.Time
 	// selects is the caller's own criteria.
 	selects func(object []byte) bool
 
@@ -63,7 +66,7 @@ type Search struct {
 func NewSearch(criteria Criteria, minimum time.Duration, selects func(object []byte) bool) (*Search, error) {
 	test, err := criteria.compile()
 	return &Search{
-		test: test, minimum: minimum, selects: selects,
+		test: test, Minimum: minimum, selects: selects,
 		open: map[events.Key]*Match{}, kills: map[events.Key][]string{}, found: map[string]*Match{},
 	}, err
 }
@@ -121,11 +124,18 @@ func (s *Search) newlyKilled(event events.Event, v version) bool {
 
 // keep takes a match of one interval that has ended.
 func (s *Search) keep(match *Match, end time.Time) error {
-	length := end.Sub(match.Intervals[0].From)
-	if length < s.minimum {
+	interval := &match.Intervals[0]
+	endedBefore := interval.From.Before(s.From) && !interval.To.IsZero() && !interval.To.After(s.From)
+	if end.Sub(interval.From) < s.Minimum || endedBefore || interval.From.After(s.To) {
 		return nil
 	}
-	match.Intervals[0].Seconds = length.Seconds()
+	if interval.From.Before(s.From) {
+		interval.From = s.From
+	}
+	if end.After(s.To) {
+		interval.To, end = time.Time{}, s.To
+	}
+	interval.Seconds = end.Sub(interval.From).Seconds()
 	id := match.Namespace + "/" + match.Name + "/" + match.UID
 	if earlier := s.found[id]; earlier != nil {
 		earlier.Node, earlier.Intervals = match.Node, append(earlier.Intervals, match.Intervals[0])
@@ -138,7 +148,7 @@ func (s *Search) keep(match *Match, end time.Time) error {
 	return nil
 }
 
-// Finish ends the window, and returns the pods in the order in which they first matched.
+// Finish takes the time up to which versions were added, and returns the pods in the order in which they first matched.
 func (s *Search) Finish(end time.Time) ([]*Match, error) {
 	for _, match := range s.open {
 		if err := s.keep(match, end); err != nil {

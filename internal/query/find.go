@@ -18,7 +18,7 @@ type findAPI interface {
 // FindRequest asks which pods met some criteria, and when.
 type FindRequest struct {
 	find.Criteria
-	MinDuration string `query:"minDuration" doc:"Only intervals at least this long within the window, such as 30s."`
+	MinDuration string `query:"minDuration" doc:"Only intervals at least this long, in the window or beyond it, such as 30s."`
 	Selection
 	Window
 }
@@ -47,8 +47,13 @@ func (s *Service) Find(ctx context.Context, request FindRequest) (*Found, error)
 		return nil, err
 	}
 	found := &Found{From: from.time, To: to.time, Revision: to.revision}
-	if err = s.feedSearch(ctx, search, request.Namespace, from, to); err == nil {
-		found.Pods, err = search.Finish(to.time)
+	search.From, search.To = from.time, to.time
+	first, last, err := h.widen(from, to, search.Minimum)
+	if err == nil {
+		err = s.feedSearch(ctx, search, request.Namespace, first, last)
+	}
+	if err == nil {
+		found.Pods, err = search.Finish(last.time)
 	}
 	if errors.Is(err, find.ErrTooMany) || errors.Is(err, find.ErrTooCostly) {
 		return nil, fail(Refused, "%v", err)
@@ -81,6 +86,19 @@ func (r FindRequest) search() (*find.Search, error) {
 		return nil, fail(Invalid, "%v", err)
 	}
 	return search, nil
+}
+
+// widen moves both ends of a window outwards, as far as the history allows.
+func (h *held) widen(from, to point, by time.Duration) (first, last point, err error) {
+	if by == 0 {
+		return from, to, nil
+	}
+	if first, err = h.startAt(from.time.Add(-by)); err != nil || !to.time.Add(by).Before(h.end) {
+		return first, point{h.end, h.Revision}, err
+	}
+	last.time = to.time.Add(by)
+	last.revision, err = h.store.RevisionAt(last.time)
+	return first, last, err
 }
 
 // feedSearch opens with the state at the window's first moment, which includes the events at it.

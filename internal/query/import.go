@@ -16,6 +16,9 @@ func (s *Service) Import(ctx context.Context, inputs []importer.Input, warn func
 	if s.Recording {
 		return importer.Result{}, fail(Refused, "this podtape is recording a cluster, and an import would mix into that; import into one started with --no-record")
 	}
+	if s.Fleeting {
+		return importer.Result{}, fail(Refused, "this podtape serves a temporary store, which would lose the import; import into one started with --no-record")
+	}
 	for deadline := time.Now().Add(importWait); !s.importing.TryLock(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			return importer.Result{}, fail(Refused, "another import is running; try again when it has finished")

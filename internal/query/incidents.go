@@ -42,8 +42,8 @@ func (s *Service) Incidents(ctx context.Context, request IncidentsRequest) (*Inc
 	if _, _, err := h.recorded(ctx, "pods", request.Namespace, to); err != nil {
 		return nil, err
 	}
-	result := &Incidents{From: from.time, To: to.time, Revision: to.revision}
-	result.Incidents, err = s.incidents(ctx, replay.IncidentQuery{Revision: to.revision, From: from.time, Namespace: request.Namespace, ID: request.ID})
+	result := &Incidents{From: from.time, To: to.time, Revision: h.Revision}
+	result.Incidents, err = s.incidents(ctx, replay.IncidentQuery{Revision: h.Revision, From: from.time, To: to.time, Namespace: request.Namespace, ID: request.ID})
 	if err != nil {
 		return nil, err
 	}
@@ -53,6 +53,9 @@ func (s *Service) Incidents(ctx context.Context, request IncidentsRequest) (*Inc
 		}
 		only := &result.Incidents[0]
 		result.From, result.To = only.From, cmp.Or(only.To, to.time)
+		h.warnOfUnrecorded("ConfigMap", only.Subject.Kind, "Node", "Event")
+	} else {
+		h.warnOfUnrecorded("Node", "Event")
 	}
 	// Any of these can hide an incident, whether or not one was found.
 	resources := []string{"pods", "nodes", "events", "events.events.k8s.io", "jobs.batch"}
@@ -63,6 +66,19 @@ func (s *Service) Incidents(ctx context.Context, request IncidentsRequest) (*Inc
 	}
 	result.Caveats, err = h.caveats(ctx, resources, request.Namespace, result.From, result.To)
 	return result, err
+}
+
+// warnOfUnrecorded keeps the lack of evidence from passing for evidence.
+func (h *held) warnOfUnrecorded(kinds ...string) {
+	var missing []string
+	for _, kind := range kinds {
+		if r := h.lookUp(kind); (r == nil || !r.recorded) && !slices.Contains(missing, kind) {
+			missing = append(missing, kind)
+		}
+	}
+	if len(missing) > 0 {
+		h.warn("objects of these kinds were not recorded, so no evidence or change comes from them: %s", strings.Join(missing, ", "))
+	}
 }
 
 func (s *Service) incidents(ctx context.Context, query replay.IncidentQuery) ([]replay.Incident, error) {

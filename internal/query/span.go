@@ -133,9 +133,8 @@ func (h *held) name(m moment.Moment) string {
 
 // start resolves the beginning of a window: its revision is the first at or after the moment.
 func (h *held) start(text string) (point, error) {
-	beginning := point{h.FirstTime, max(h.FirstRevision, 1)}
 	if text == "" {
-		return beginning, nil
+		return h.startAt(h.FirstTime)
 	}
 	asked, err := h.parse(text)
 	switch {
@@ -147,11 +146,16 @@ func (h *held) start(text string) (point, error) {
 	case asked.Revision > 0:
 		at, err := h.store.TimeOf(asked.Revision)
 		return point{at, asked.Revision}, err
-	case !asked.Time.After(h.FirstTime):
-		return beginning, nil
 	}
-	before, err := h.store.RevisionAt(asked.Time.Add(-time.Nanosecond))
-	return point{asked.Time, min(before, h.Revision) + 1}, err
+	return h.startAt(asked.Time)
+}
+
+func (h *held) startAt(at time.Time) (point, error) {
+	if !at.After(h.FirstTime) {
+		return point{h.FirstTime, max(h.FirstRevision, 1)}, nil
+	}
+	before, err := h.store.RevisionAt(at.Add(-time.Nanosecond))
+	return point{at, min(before, h.Revision) + 1}, err
 }
 
 // window resolves both ends, clipped to the history. It holds the events from

@@ -78,8 +78,10 @@ func (f *findings) recognize(parent gjson.Result, name string, value gjson.Resul
 		f.fieldSets(value, depth)
 	case is("command", "Command"), is("args", "Args"):
 		f.commandLine(parent, name, value)
-	case value.Type == gjson.JSON && (is("env", "Env") || is("envVars", "EnvVars") || name == "httpHeaders"):
+	case value.Type == gjson.JSON && (is("env", "Env") || is("envVars", "EnvVars") || is("environment", "Environment") || name == "httpHeaders" || name == "volumeAttributes"):
 		f.variables(value, depth)
+	case name == "flexVolume":
+		f.values(name, value.Get("options"), depth)
 	case value.IsObject() && is("annotations", "Annotations"):
 		f.annotations(value)
 	case value.IsObject() && (name == "data" || name == "binaryData" || name == "stringData"):

@@ -188,3 +188,11 @@ func TestEscapedValuesAreFound(t *testing.T) {
 		}
 	}
 }
+
+func TestVolumeOptionsAndEnvironmentsGo(t *testing.T) {
+	after := redact.New().Object([]byte(`{"spec":{"environment":[{"name":"A","value":"PLANTED"}],"volumes":[
+		{"csi":{"driver":"kept","volumeAttributes":{"accountKey":"PLANTED"}}},{"flexVolume":{"driver":"kept","options":{"password":"PLANTED"}}}]}}`))
+	if !json.Valid(after) || strings.Contains(string(after), "PLANTED") || strings.Count(string(after), "kept") != 2 {
+		t.Errorf("got %s", after)
+	}
+}

@@ -22,7 +22,7 @@ const (
 	namedPods = 5
 
 	notProof    = "Changes are listed because they came first. That does not show that they were the cause."
-	noChanges   = "No recorded change to its template, node or ConfigMaps came in the 15 minutes before."
+	noChanges   = "Of its template, node and ConfigMaps, none that was recorded changed in the 15 minutes before."
 	noLogs      = "Logs are not recorded: a termination message is all that podtape has of a container's output."
 	beganBefore = "It was already so when first recorded."
 )
@@ -38,6 +38,9 @@ func Incidents(w io.Writer, style Style, incidents []replay.Incident) error {
 		incident := &incidents[i]
 		p.dateLine(incident.From)
 		state := in(faint, "  "+extent(incident))
+		if incident.BeganEarlier {
+			state.text += " (already so when first recorded)"
+		}
 		if incident.To.IsZero() {
 			state.color = red
 		}

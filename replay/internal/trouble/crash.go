@@ -1,6 +1,7 @@
 package trouble
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -16,6 +17,10 @@ type run struct {
 	Crashes int
 	First   Onset
 	LastAt  int64
+	// Relapses counts the exits that are less than relapseWithin apart. FirstRelapse
+	// is the first of them, until an incident has told of one.
+	Relapses     int
+	FirstRelapse Onset
 	// Cause is what those exits would be called.
 	Cause string
 	// ProbedAt is when a probe last condemned it, and ExcusedAt when a change to the pod did.
@@ -113,7 +118,10 @@ func (d *Detector) count(p *pod, r *run, c *podstatus.Container, exit *podstatus
 	if d.onset(p).Earlier && c.State.Name == podstatus.Running {
 		exits = 1
 	}
-	r.Crashes, r.LastAt = r.Crashes+exits, d.now
+	if r.Relapses == 0 || d.now-r.LastAt >= relapseWithin {
+		r.Relapses, r.FirstRelapse = 0, d.onset(p)
+	}
+	r.Crashes, r.Relapses, r.LastAt = r.Crashes+exits, r.Relapses+exits, d.now
 	switch {
 	case exit.Reason == OOMKilled:
 		r.Cause = OOMKilled
@@ -138,6 +146,7 @@ func (d *Detector) judgeLoop(p *pod, r *run, c *podstatus.Container, loop *troub
 	if loop != nil || r.Crashes == 0 || r.LastAt != d.now && !backsOff(c) {
 		return loop
 	}
+	since := r.First
 	switch {
 	case r.Cause == OOMKilled:
 	case d.shielded(p) && r.First.Nanos >= d.Nodes[p.Node].Since.Nanos:
@@ -147,10 +156,14 @@ func (d *Detector) judgeLoop(p *pod, r *run, c *podstatus.Container, loop *troub
 		if r.Crashes < jobLoopCrashes {
 			return nil
 		}
-	case r.Crashes < loopCrashes && !backsOff(c):
+	case r.Crashes >= loopCrashes || backsOff(c):
+	case r.Relapses >= loopCrashes:
+		since = cmp.Or(r.FirstRelapse, since)
+	default:
 		return nil
 	}
-	loop = &trouble{Cause: r.Cause, Container: r.Name, Since: r.First, Loop: true}
+	r.FirstRelapse = Onset{}
+	loop = &trouble{Cause: r.Cause, Container: r.Name, Since: since, Loop: true}
 	p.Troubles = append(p.Troubles, loop)
 	d.confirm(p, loop)
 	return loop

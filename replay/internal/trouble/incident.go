@@ -123,7 +123,7 @@ func (d *Detector) release(i *incident, at int64, outcome Outcome) {
 	if i.Active--; i.Active == 0 {
 		entry := d.edit(i)
 		entry.To, entry.Outcome = i.Last, outcome
-		d.alarms.set(&i.Alarm, i.Last+i.key().linger())
+		d.alarms.set(&i.Alarm, i.Last+i.key().linger(outcome))
 	}
 }
 

@@ -64,6 +64,10 @@ func (d *Detector) seeNode(name string, sight *nodeSight, gone bool) {
 	n.Recorded, n.Gone, n.Leaving = true, gone, sight.leaving
 	switch {
 	case gone:
+		// A reclaimed machine can be deleted before it has been down for long, or at all.
+		if d.fall(n, first); !n.Held && n.WasReady && n.Loaded {
+			d.lose(n)
+		}
 		d.regain(n, Deleted)
 		d.settle(keyOf(n.subject(), NodeLost))
 		d.dropIfUnused(n)

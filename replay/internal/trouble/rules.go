@@ -59,6 +59,8 @@ const (
 	// stableAfter is when the kubelet, too, forgets a container's crashes.
 	stableAfter = 10 * minute
 	loopCrashes = 3
+	// relapseWithin joins exits that come too slowly for the kubelet to back off, as from a leak.
+	relapseWithin = 45 * minute
 	// A Job is meant to retry.
 	jobLoopCrashes = 4
 	probeKills     = 2
@@ -81,14 +83,16 @@ const (
 )
 
 // linger is how long an incident that has ended waits for more of the same.
-func (k incidentKey) linger() int64 {
+func (k incidentKey) linger(outcome Outcome) int64 {
 	switch {
+	case k.Kind == "CronJob" && (k.Cause == Failed || k.Cause == OOMKilled):
+		return 25 * hour
+	case outcome == Recovered && (k.Cause == CrashLoop || k.Cause == ProbeKilled || k.Cause == OOMKilled):
+		return relapseWithin
 	case k.Cause == NotReady:
 		return flapWindow
 	case k.Kind == "Pod":
 		return 0
-	case k.Kind == "CronJob" && (k.Cause == Failed || k.Cause == OOMKilled):
-		return 25 * hour
 	case k.Cause == Evicted || k.Cause == Preempted || k.Cause == Failed || k.Cause == OOMKilled:
 		return 10 * minute
 	}

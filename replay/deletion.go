@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/internal/podstatus"
 	"github.com/podtape/podtape/replay/internal/fold"
 	"github.com/podtape/podtape/replay/internal/index"
@@ -150,10 +151,10 @@ func (q inquest) intent(owner fold.Standing) (reason DeletionReason, predicate s
 
 // around is the time in which the cause must show. It does not reach back to an earlier pod of the name.
 func (q inquest) around() (from, to time.Time) {
-	return latest(q.request.Time().Add(-raceMargin), q.pod.Born()), q.request.Time().Add(raceMargin)
+	return instant.Latest(q.request.Time().Add(-raceMargin), q.pod.Born()), q.request.Time().Add(raceMargin)
 }
 
 func (q inquest) standings(subject fold.Subject) []index.Dated {
 	from, to := q.around()
-	return q.r.Standings(subject, earliest(from, q.at.Time()), to, q.at.Revision)
+	return q.r.Standings(subject, instant.Earliest(from, q.at.Time()), to, q.at.Revision)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/internal/podstatus"
 	"github.com/podtape/podtape/replay/internal/fold"
 )
@@ -16,7 +17,7 @@ const eventLifetime = time.Hour
 // events returns the pod's own Events, and its owners' during its life, from a time on.
 func (j *join) events(from time.Time) []Event {
 	list := j.ownEvents(from, j.at.Time())
-	born, end := latest(from, j.pod.Born()), j.end()
+	born, end := instant.Latest(from, j.pod.Born()), j.end()
 	for _, owner := range j.owners {
 		for _, event := range j.ownerEvents(owner, born, end.Add(raceMargin)) {
 			// A controller reports a deletion once it is done, which can be after the end.
@@ -46,7 +47,7 @@ func (j *join) ownEvents(from, to time.Time) (list []Event) {
 	// A static pod keeps its UID from one mirror to the next, so that is no better than none.
 	for _, uid := range slices.Compact([]string{"", identity.StaticUID}) {
 		about.UID = uid
-		if byName := j.eventsAbout(about, latest(from, j.nameTaken(uid)), earliest(to, j.end())); len(byName) > 0 {
+		if byName := j.eventsAbout(about, instant.Latest(from, j.nameTaken(uid)), instant.Earliest(to, j.end())); len(byName) > 0 {
 			list = append(list, j.afterPredecessor(byName)...)
 		}
 	}
@@ -113,6 +114,3 @@ func (j *join) eventsAbout(about fold.Subject, from, to time.Time) (list []Event
 func (j *join) reportsDeletion(event Event) bool {
 	return event.Reason == "SuccessfulDelete" && slices.Contains(strings.Fields(event.Message), j.id.Name)
 }
-
-func latest(times ...time.Time) time.Time   { return slices.MaxFunc(times, time.Time.Compare) }
-func earliest(times ...time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/internal/podstatus"
 	"github.com/podtape/podtape/replay/internal/fold"
 	"github.com/podtape/podtape/replay/internal/index"
@@ -197,7 +198,7 @@ func (c *casefile) add(item Evidence) {
 		like := &c.Evidence[i]
 		sameExit := (like.ExitCode == nil) == (item.ExitCode == nil) && (item.ExitCode == nil || *like.ExitCode == *item.ExitCode)
 		if sameExit && like.Source == item.Source && like.Kind == item.Kind && like.Container == item.Container && like.Reason == item.Reason && opening(like) == opening(&item) {
-			item.Count, item.LastTime = like.Count+1, latest(like.Time, like.LastTime, item.Time)
+			item.Count, item.LastTime = like.Count+1, instant.Latest(like.Time, like.LastTime, item.Time)
 			if !item.Time.Before(like.Time) {
 				like.Count, like.LastTime, like.Message = item.Count, item.LastTime, cmp.Or(like.Message, item.Message)
 				return

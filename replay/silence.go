@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/replay/internal/fold"
 	"github.com/podtape/podtape/replay/internal/index"
 )
@@ -43,13 +44,13 @@ func (j *join) stale(from time.Time) []Silence {
 	}
 	bound, end := j.pod.Track(fold.NodeTrack).Since.Time(), j.end()
 	var list []Silence
-	for _, standing := range j.r.Standings(fold.NodeSubject(node), earliest(latest(from, bound), end), end, j.at.Revision) {
+	for _, standing := range j.r.Standings(fold.NodeSubject(node), instant.Earliest(instant.Latest(from, bound), end), end, j.at.Revision) {
 		if len(list) > 0 {
 			last := list[len(list)-1]
 			if last.Revision == standing.Since.Revision {
 				continue
 			}
-			ended(list, latest(last.From, standing.Since.Time()))
+			ended(list, instant.Latest(last.From, standing.Since.Time()))
 		}
 		if standing.Silent {
 			list = append(list, silenceOf(node, standing))
@@ -58,9 +59,9 @@ func (j *join) stale(from time.Time) []Silence {
 	if j.pod.Deleted {
 		ended(list, end)
 	}
-	list = reaching(list, latest(from, bound))
+	list = reaching(list, instant.Latest(from, bound))
 	for i := range list {
-		list[i].From = latest(list[i].From, bound)
+		list[i].From = instant.Latest(list[i].From, bound)
 	}
 	return list
 }

@@ -3,6 +3,7 @@ package replay
 import (
 	"time"
 
+	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/internal/podstatus"
 	"github.com/podtape/podtape/internal/podstatus/scan"
 	"github.com/podtape/podtape/replay/internal/fold"
@@ -99,7 +100,7 @@ func (l *lanes) extendContainer(position int, status fold.Container, since fold.
 		}
 		container.States = append(container.States, missed)
 	}
-	*newestExit = latest(*newestExit, status.Last.FinishedAt, status.State.FinishedAt)
+	*newestExit = instant.Latest(*newestExit, status.Last.FinishedAt, status.State.FinishedAt)
 	if status.State.Name != "" {
 		state := containerStateOf(status.State, spanOf(since))
 		state.Restarts, state.Ready, state.Image = status.Restarts, status.Ready, status.Image

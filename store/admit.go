@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/kubejson"
 )
 
 // admit checks an event, and brings its object into the form that is stored.
@@ -69,7 +70,7 @@ func blankSecret(secret []byte) []byte {
 					continue
 				}
 				for name, value := range annotations.ForEach {
-					if name.Str == "kubectl.kubernetes.io/last-applied-configuration" {
+					if name.Str == kubejson.LastApplied {
 						blank(value)
 					}
 				}

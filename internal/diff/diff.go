@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/kubejson"
 )
 
 // Op says what happened to a field.
@@ -48,7 +49,7 @@ type Step struct {
 	Changes  []Change    `json:"changes"`
 }
 
-const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
+const lastApplied = kubejson.LastApplied
 
 // Between returns the changes from one JSON object to another, with fields in
 // alphabetical order and list items in their own. It leaves out managedFields and

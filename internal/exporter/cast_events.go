@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/internal/kubejson"
 	"github.com/podtape/podtape/replay"
 	"github.com/podtape/podtape/store"
@@ -24,7 +25,7 @@ func (c *cast) addEvents(ctx context.Context, m member, first, last store.Change
 	// Its Events can go just before it does, when a namespace is emptied, or well after.
 	end := c.info.LastTime
 	if last.Type == events.Deleted {
-		end = earlier(end, last.Time.Add(eventLag))
+		end = instant.Earliest(end, last.Time.Add(eventLag))
 	}
 	moments := []time.Time{first.Time.Add(eventLead), last.Time.Add(-eventLead), last.Time}
 	for at := end; at.After(first.Time); {
@@ -38,7 +39,7 @@ func (c *cast) addEvents(ctx context.Context, m member, first, last store.Change
 		if err != nil {
 			return err
 		}
-		at = earlier(since, at.Add(-eventSampling))
+		at = instant.Earliest(since, at.Add(-eventSampling))
 	}
 	kind := kubejson.Text(last.Object, "kind")
 	for _, at := range moments {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/podtape/podtape/events"
 	"github.com/podtape/podtape/internal/coverage"
+	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/internal/recording"
 	"github.com/podtape/podtape/internal/redact"
 	"github.com/podtape/podtape/replay"
@@ -88,7 +89,7 @@ func (c *cast) closing(covered coverage.Coverage, incident *replay.Incident, las
 	}
 	// An outage in progress never ends for a tape.
 	for _, gap := range covered.OpenGaps("") {
-		if gap.Kind, gap.To = events.Lost, later(gap.From, c.info.LastTime); c.touches(gap) {
+		if gap.Kind, gap.To = events.Lost, instant.Latest(gap.From, c.info.LastTime); c.touches(gap) {
 			event := gap.Event()
 			event.Inferred = true
 			closing = append(closing, event)

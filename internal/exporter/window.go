@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/podtape/podtape/internal/coverage"
+	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/internal/recording"
 	"github.com/podtape/podtape/store"
 )
@@ -41,7 +42,7 @@ func newWindow(history *store.Store, info store.Info, recordedUntil time.Time, o
 		return w, fmt.Errorf("the window begins at revision %d, after its end at %d", w.from, w.to)
 	}
 
-	last := later(info.LastTime, recordedUntil)
+	last := instant.Latest(info.LastTime, recordedUntil)
 	// within keeps a moment to the time during which a revision was the newest.
 	within := func(at time.Time, revision int64) (time.Time, error) {
 		var began time.Time
@@ -53,7 +54,7 @@ func newWindow(history *store.Store, info store.Info, recordedUntil time.Time, o
 		if err == nil && revision < info.Revision {
 			ended, err = history.TimeOf(revision + 1)
 		}
-		return earlier(later(at, began), ended), err
+		return instant.Earliest(instant.Latest(at, began), ended), err
 	}
 	if w.opens() {
 		if w.start, err = within(options.Start, w.from-1); err != nil {
@@ -63,7 +64,7 @@ func newWindow(history *store.Store, info store.Info, recordedUntil time.Time, o
 	if options.End.IsZero() && w.to == info.Revision {
 		options.End = last
 	}
-	w.end, err = within(later(options.End, w.start), w.to)
+	w.end, err = within(instant.Latest(options.End, w.start), w.to)
 	w.partial = w.opens() || w.to < info.Revision || w.end.Before(last)
 	return w, err
 }
@@ -96,7 +97,7 @@ func header(covered coverage.Coverage, excerpt recording.Excerpt, info store.Inf
 			if source.Until.After(w.end) {
 				source.Until, source.Problem = w.end, ""
 			}
-			source.Since = later(source.Since, earlier(w.start, source.Until))
+			source.Since = instant.Latest(source.Since, instant.Earliest(w.start, source.Until))
 		}
 		// Narrowing can give two sources one scope. The one that reaches further stands for both.
 		same := slices.IndexFunc(h.Sources, func(other coverage.Source) bool {
@@ -118,22 +119,8 @@ func implied(covered coverage.Coverage, info store.Info) []coverage.Source {
 	var sources []coverage.Source
 	for _, resource := range info.Resources {
 		if !slices.ContainsFunc(covered.Sources, func(source coverage.Source) bool { return source.Resource == resource.Name }) {
-			sources = append(sources, coverage.Source{Resource: resource.Name, Kind: resource.Kind, Until: later(info.LastTime, covered.Until())})
+			sources = append(sources, coverage.Source{Resource: resource.Name, Kind: resource.Kind, Until: instant.Latest(info.LastTime, covered.Until())})
 		}
 	}
 	return sources
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-func earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
 }

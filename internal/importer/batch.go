@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/internal/kubejson"
 	"github.com/podtape/podtape/internal/recording"
 	"github.com/podtape/podtape/store"
@@ -83,7 +84,7 @@ func (b *batch) add(record recording.Record) {
 	b.size += len(record.Event.Object)
 	b.versions[versionOf(record)] = struct{}{}
 	b.holders[record.Event.Key] = holder{record.UID, kubejson.VersionNumber(record.ResourceVersion), record.Event.Type == events.Deleted}
-	b.newest = later(b.newest, record.Event.Time)
+	b.newest = instant.Latest(b.newest, record.Event.Time)
 }
 
 // addInferred adds an event that is in no input.
@@ -114,11 +115,4 @@ func (b *batch) commit(ctx context.Context) error {
 	b.events, b.size, b.inferred = b.events[:0], 0, 0
 	b.due.Reset(commitDelay)
 	return nil
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

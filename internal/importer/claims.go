@@ -10,6 +10,7 @@ import (
 
 	"github.com/podtape/podtape/events"
 	"github.com/podtape/podtape/internal/coverage"
+	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/internal/recording"
 	"github.com/podtape/podtape/store"
 )
@@ -109,7 +110,7 @@ func (c *claims) advance(from *feed, at time.Time) (holes []events.Gap) {
 			c.start(input, at)
 		}
 		if !input.reached.IsZero() {
-			input.reached = later(input.reached, at)
+			input.reached = instant.Latest(input.reached, at)
 		}
 	}
 	for _, input := range c.inputs {
@@ -148,7 +149,7 @@ func (c *claims) start(input *claim, at time.Time) {
 	for i, source := range input.waiting {
 		// "From the beginning" meant the file's, which here may be in the middle.
 		if source.Since.IsZero() && source.Begun() && at.After(c.first) {
-			input.waiting[i].Since = earlier(at, source.Until)
+			input.waiting[i].Since = instant.Earliest(at, source.Until)
 		}
 		if _, held := c.sources[scopeOf(source)]; !held && !source.Begun() {
 			c.sources[scopeOf(source)] = source
@@ -180,7 +181,7 @@ func (c *claims) begin(source coverage.Source) []events.Gap {
 
 // extend moves a source's Until towards the one that a header claims.
 func (c *claims) extend(claimed coverage.Source, reached time.Time) {
-	source, until := c.sources[scopeOf(claimed)], earlier(claimed.Until, reached)
+	source, until := c.sources[scopeOf(claimed)], instant.Earliest(claimed.Until, reached)
 	if !until.After(source.Until) {
 		return
 	}
@@ -252,11 +253,4 @@ func (c *claims) changedMarks() coverage.Marks {
 	changed := maps.Clone(c.written)
 	maps.DeleteFunc(changed, func(name string, value []byte) bool { return bytes.Equal(value, before[name]) })
 	return changed
-}
-
-func earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
 }

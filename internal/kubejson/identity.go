@@ -11,6 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
+// LastApplied is the annotation in which kubectl apply repeats the whole object.
+const LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
+
 // Text returns the string at a dotted path, or "" if there is none.
 func Text(object []byte, path string) string {
 	return gjson.GetBytes(object, path).Str

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/podtape/podtape/internal/coverage"
+	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/internal/moment"
 	"github.com/podtape/podtape/internal/recording"
 	"github.com/podtape/podtape/store"
@@ -51,9 +52,9 @@ func (s *Service) held(tz string) (*held, error) {
 		return nil, err
 	}
 	h.Info = s.Store.Info()
-	h.end = latest(h.LastTime, h.Until())
+	h.end = instant.Latest(h.LastTime, h.Until())
 	if s.Recording {
-		h.end = latest(h.end, time.Now().UTC())
+		h.end = instant.Latest(h.end, time.Now().UTC())
 	}
 	// A source may have been listed, and found empty, before the first event.
 	for i, source := range h.Sources {
@@ -65,13 +66,6 @@ func (s *Service) held(tz string) (*held, error) {
 		}
 	}
 	return h, nil
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
 
 func (h *held) warn(format string, args ...any) {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/replay"
 )
 
@@ -48,7 +49,7 @@ func (s *Service) Timeline(ctx context.Context, request TimelineRequest) (*Timel
 		return nil, err
 	}
 	if request.Target == "" && request.From == "" {
-		from.time = latest(from.time, to.time.Add(-defaultWindow))
+		from.time = instant.Latest(from.time, to.time.Add(-defaultWindow))
 	}
 	query := replay.Query{Revision: to.revision, From: from.time, Namespace: request.Namespace, SkipEvents: request.SkipEvents}
 	if !selector.labels.Empty() {
@@ -151,12 +152,12 @@ func (t *Timelines) closeIn(asked Window) {
 		if len(pod.States) > 0 && pod.States[0].From.Before(first) {
 			first = pod.States[0].From
 		}
-		if last = latest(last, pod.DeletedAt); pod.DeletedAt.IsZero() {
+		if last = instant.Latest(last, pod.DeletedAt); pod.DeletedAt.IsZero() {
 			last = t.To
 		}
 	}
 	if asked.From == "" {
-		t.From = latest(t.From, first)
+		t.From = instant.Latest(t.From, first)
 	}
 	if asked.To == "" {
 		t.To = last

@@ -8,6 +8,7 @@ import (
 
 	"github.com/podtape/podtape/events"
 	"github.com/podtape/podtape/internal/coverage"
+	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/store"
 )
 
@@ -78,7 +79,7 @@ func (j *journal) update(change func(*entry) error) error {
 		return j.err
 	}
 	// UTC drops the monotonic reading, which stands still while a laptop sleeps.
-	j.next.now = latest(j.next.now, time.Now().UTC())
+	j.next.now = instant.Latest(j.next.now, time.Now().UTC())
 	defer j.changed.Broadcast()
 	return change(&j.next)
 }
@@ -155,10 +156,3 @@ func (j *journal) commit(ctx context.Context) error {
 }
 
 func (j *journal) close() { j.note(func(*entry) { j.closed = true }) }
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/instant"
 )
 
 // list makes the store equal to the server's list, and returns the version to
@@ -60,7 +61,7 @@ func (s *source) endList(e *entry, cursor string) {
 	reason := cmp.Or(s.cause, "the watch could not be resumed")
 	for _, other := range s.overlapping() {
 		if other.mark.Covers(s.namespace) {
-			covered = latest(covered, other.mark.Until)
+			covered = instant.Latest(covered, other.mark.Until)
 		}
 	}
 	if !covered.IsZero() {

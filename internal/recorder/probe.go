@@ -3,6 +3,8 @@ package recorder
 import (
 	"context"
 	"time"
+
+	"github.com/podtape/podtape/internal/instant"
 )
 
 // probeUntil probes until ctx ends. A watch with nothing to say sounds like a dead
@@ -62,7 +64,7 @@ func (r *Recorder) probe(ctx context.Context, timeout time.Duration) error {
 			case s.overdue(e):
 				w.interrupt(errUnconfirmed)
 			default:
-				s.mark.Until = latest(s.mark.Until, start)
+				s.mark.Until = instant.Latest(s.mark.Until, start)
 				if w.conn == conn {
 					s.proven = s.mark.Until
 				}

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/podtape/podtape/internal/coverage"
+	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/store"
 )
 
@@ -99,7 +100,7 @@ func New(ctx context.Context, st *store.Store, options Options) (*Recorder, erro
 	}
 	r := &Recorder{
 		store:   st,
-		journal: newJournal(st, latest(st.Info().LastTime, held.Until())),
+		journal: newJournal(st, instant.Latest(st.Info().LastTime, held.Until())),
 		log:     cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		pace:    cmp.Or(options.pace, defaultPace),
 		cluster: held.Cluster,

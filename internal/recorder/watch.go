@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/internal/kubejson"
 )
 
@@ -89,7 +90,7 @@ func (s *source) follow(ctx context.Context, cursor, target string) error {
 
 // checkHandover opens a gap for a source that has been between watches for too long.
 func (s *source) checkHandover(e *entry) {
-	if s.watch == nil && s.mark.Problem == "" && e.now.Sub(latest(s.ended, s.mark.Until)) > s.recorder.pace.handover {
+	if s.watch == nil && s.mark.Problem == "" && e.now.Sub(instant.Latest(s.ended, s.mark.Until)) > s.recorder.pace.handover {
 		s.setProblem(e, slowHandover)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/internal/kubejson"
 )
 
@@ -171,6 +172,6 @@ func (p *parser) readGap(line int, event events.Event) error {
 	if event.Time.IsZero() {
 		event.Time = gap.To.UTC()
 	}
-	p.latest = later(p.latest, event.Time)
+	p.latest = instant.Latest(p.latest, event.Time)
 	return p.emit(Record{Line: line, Event: event, Stated: true})
 }

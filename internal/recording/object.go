@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/internal/kubejson"
 )
 
@@ -29,10 +30,10 @@ func (p *parser) readObject(line int, event events.Event) error {
 			return err
 		}
 	} else {
-		record.Event.Time = later(p.latest, latestTimestamp(event.Object, time.Now()))
+		record.Event.Time = instant.Latest(p.latest, latestTimestamp(event.Object, time.Now()))
 		record.Event.Inferred = true
 	}
-	p.previous, p.latest = record.Event, later(p.latest, record.Event.Time)
+	p.previous, p.latest = record.Event, instant.Latest(p.latest, record.Event.Time)
 	return p.emit(record)
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/instant"
 )
 
 // maxErrorWarnings keeps a watch that failed all night from flooding the terminal.
@@ -49,7 +50,7 @@ func (p *parser) heardFrom(resource string, at time.Time) error {
 		o.mixed = o.mixed || o.resource != "" && o.resource != resource
 		o.resource = resource
 	}
-	o.heard = later(o.heard, at)
+	o.heard = instant.Latest(o.heard, at)
 	return p.closeOutage(at)
 }
 
@@ -62,7 +63,7 @@ func (p *parser) closeOutage(at time.Time) error {
 	if at.IsZero() {
 		return nil
 	}
-	gap.To = later(gap.From, at)
+	gap.To = instant.Latest(gap.From, at)
 	event := gap.Event()
 	event.Inferred = true
 	return p.readGap(p.outage.line, event)

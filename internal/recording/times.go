@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/podtape/podtape/internal/instant"
 )
 
 // plausible reports whether a time is after the Unix epoch, which Kubernetes
@@ -14,13 +16,6 @@ func plausible(at time.Time) bool { return at.Unix() > 0 && at.Year() < 2262 }
 
 func implausible(at time.Time) error {
 	return fmt.Errorf("the time %s is not between 1970 and 2261", at.Format(time.RFC3339))
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
 
 // parseTime reads RFC 3339, with the lower case and the space for a T that it
@@ -86,9 +81,9 @@ func (f fields) latest(value gjson.Result, now time.Time) (latest time.Time) {
 	inArray := value.IsArray()
 	for name, member := range value.ForEach {
 		if inArray && member.IsObject() {
-			latest = later(latest, f.latest(member, now))
+			latest = instant.Latest(latest, f.latest(member, now))
 		} else if inner, known := f[name.Str]; known {
-			latest = later(latest, inner.latest(member, now))
+			latest = instant.Latest(latest, inner.latest(member, now))
 		}
 	}
 	return latest

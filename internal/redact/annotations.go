@@ -1,7 +1,9 @@
 package redact
 
+import "github.com/podtape/podtape/internal/kubejson"
+
 // lastAppliedAnnotation repeats the whole object, whose own fields show what changed.
-const lastAppliedAnnotation = "kubectl.kubernetes.io/last-applied-configuration"
+const lastAppliedAnnotation = kubejson.LastApplied
 
 // wellKnown is the annotations that hold only a number, a time, a name or a
 // fixed word. No prefix is safe: kubernetes.io/change-cause holds a command line.

@@ -12,6 +12,8 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrFutureRevision means that the store has not reached the revision.
 	ErrFutureRevision = errors.New("the revision is not in the history yet")
+	// ErrCompacted means that the revision is older than the history still held.
+	ErrCompacted = errors.New("the revision has expired")
 	// ErrInvalidEvent means that Append refused a batch, and stored none of it.
 	ErrInvalidEvent = errors.New("invalid event")
 	// ErrNoStore means that a folder holds no store, and Options.MustExist was set.

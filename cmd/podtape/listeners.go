@@ -54,6 +54,9 @@ func printAddresses(addresses app.Addresses) {
 	note("  HTTP      %s", addresses.HTTP)
 	note("  etcd API  %s", cmp.Or(addresses.Etcd, app.Off))
 	note("  NATS      %s", cmp.Or(addresses.NATS, app.Off))
+	if addresses.Metrics != "" {
+		note("  Metrics   %s", addresses.Metrics)
+	}
 }
 
 // byteSize is a flag such as 500MB or 2Gi.

@@ -44,7 +44,7 @@ Try "podtape demo" first. It needs no cluster.`,
 	addGroup(root, "Record:", serveCommand(), demoCommand(), importCommand())
 	addGroup(root, "Ask:", incidentsCommand(), timelineCommand(), getCommand(), diffCommand(), findCommand())
 	addGroup(root, "Follow and share:", watchCommand(), replayCommand(), kubeconfigCommand(), exportCommand())
-	addGroup(root, "Upkeep:", statusCommand(), rebuildCommand(), versionCommand())
+	addGroup(root, "Upkeep:", upkeepCommands()...)
 	root.SetGlobalNormalizationFunc(flagAliases)
 
 	// Whatever fails before a command begins is a fault in its arguments.

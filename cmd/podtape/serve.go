@@ -46,6 +46,8 @@ goes on where it stopped, and the time in between is recorded as a gap.`,
 	command.Flags().StringArrayVarP(&source.files, "filename", "f", nil, "serve this `file` from a temporary store, and record nothing")
 	command.MarkFlagsMutuallyExclusive("data", "filename")
 	record.register(command)
+	registerProbes(command, &listeners.Probes)
+	registerUpkeep(command, &listeners.Upkeep)
 	return command
 }
 

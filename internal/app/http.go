@@ -23,12 +23,11 @@ func (s *server) addHTTP() error {
 	}
 	s.addresses.HTTP = "http://" + listener.Addr().String()
 	s.parts = append(s.parts, func(ctx context.Context) error {
-		routes := http.NewServeMux()
-		routes.Handle("/", httpapi.Handler(httpapi.Options{
+		s.routes.Handle("/", httpapi.Handler(httpapi.Options{
 			Service: &s.Service, Ready: s.ready, Stopping: ctx, Version: s.options.Version, Logger: s.logger,
 		}))
-		kubeapi.Mount(routes, kubeapi.Options{Service: &s.Service, Stopping: ctx, Logger: s.logger})
-		return serveHTTP(ctx, listener, routes, s.logger)
+		kubeapi.Mount(s.routes, kubeapi.Options{Service: &s.Service, Stopping: ctx, Logger: s.logger})
+		return serveHTTP(ctx, listener, s.routes, s.logger)
 	})
 	return nil
 }

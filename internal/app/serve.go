@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 
@@ -33,6 +34,8 @@ type ServeOptions struct {
 	ClusterName, DefaultName string
 	// Record is nil to serve what the store already holds.
 	Record  *recorder.Options
+	Probes  ProbeOptions
+	Upkeep  UpkeepOptions
 	Version string
 	// Listening is called once the addresses take connections.
 	Listening func(Addresses)
@@ -42,6 +45,8 @@ type ServeOptions struct {
 type Addresses struct {
 	Cluster          string
 	HTTP, Etcd, NATS string
+	// Metrics is empty unless probes and metrics have an address of their own.
+	Metrics string
 }
 
 // server is one call of Serve.
@@ -53,11 +58,13 @@ type server struct {
 	parts   []func(context.Context) error
 	closers []func() error
 	ready   func() bool
+	// routes is what the HTTP address serves.
+	routes *http.ServeMux
 }
 
 // Serve records and answers until ctx ends or a part fails.
 func (h *History) Serve(ctx context.Context, options ServeOptions) (err error) {
-	s := &server{History: h, options: options, ready: func() bool { return true }}
+	s := &server{History: h, options: options, routes: http.NewServeMux(), ready: func() bool { return true }}
 	defer func() {
 		for i := len(s.closers) - 1; i >= 0; i-- {
 			if failure := s.closers[i](); !errors.Is(failure, net.ErrClosed) {
@@ -76,7 +83,10 @@ func (h *History) Serve(ctx context.Context, options ServeOptions) (err error) {
 	h.Fleeting = h.temporary
 
 	// A port that is taken must be found before the store is touched.
-	if err := errors.Join(s.addHTTP(), s.addEtcd()); err != nil {
+	if err := errors.Join(s.addHTTP(), s.addEtcd(), s.addProbes()); err != nil {
+		return err
+	}
+	if err := s.addUpkeep(ctx); err != nil {
 		return err
 	}
 	if err := s.addNATS(ctx); err != nil {

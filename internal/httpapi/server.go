@@ -65,10 +65,9 @@ func Handler(options Options) http.Handler {
 	s.addIncidents()
 	s.addFind()
 	s.addReplay()
+	s.addPage()
+	s.addUpkeep()
 
-	s.mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintf(w, "podtape %s\n\nThe JSON API is under /v1/, and described at /openapi.json.\n", options.Version)
-	})
 	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	s.mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if !s.Ready() {

@@ -30,6 +30,8 @@ type API interface {
 	incidentsAPI
 	findAPI
 	replayAPI
+	pageAPI
+	upkeepAPI
 }
 
 // Service answers from an open store.
@@ -45,6 +47,7 @@ type Service struct {
 	Fleeting bool
 	// Publishing, if set, says how far NATS has got.
 	Publishing func() *NATSStatus
+	Upkeep     Upkeep
 
 	importing sync.Mutex
 }

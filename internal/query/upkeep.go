@@ -1,0 +1,6 @@
+package query
+
+type upkeepAPI interface{}
+
+// Upkeep says how the history is kept within its limits.
+type Upkeep struct{}

@@ -35,7 +35,7 @@ func (c *compactor) logged(size, limit int64) {
 }
 
 func (s *Store) compactOnSchedule() {
-	ticker := time.NewTicker(s.options.compactEvery)
+	ticker := time.NewTicker(s.options.CompactEvery)
 	defer ticker.Stop()
 	for {
 		select {

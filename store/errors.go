@@ -16,6 +16,8 @@ var (
 	ErrCompacted = errors.New("the revision has expired")
 	// ErrInvalidEvent means that Append refused a batch, and stored none of it.
 	ErrInvalidEvent = errors.New("invalid event")
+	// ErrDiskFull means that Append stored nothing, since free space is at its floor. It may be tried again.
+	ErrDiskFull = errors.New("the disk is nearly full")
 	// ErrNoStore means that a folder holds no store, and Options.MustExist was set.
 	ErrNoStore = errors.New("no podtape store")
 	// ErrLocked means that the store is open elsewhere.

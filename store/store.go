@@ -35,14 +35,15 @@ type Options struct {
 	MustExist bool
 	// Logger receives background failures. The default is slog.Default.
 	Logger *slog.Logger
+	// CompactEvery is the longest time between runs of the compactor. The default is ten minutes.
+	CompactEvery time.Duration
 
 	files  vfs.FS
 	limits history.Limits
 	// recentBytes bounds the newest changes that are kept in memory for watchers.
 	recentBytes int
-	// The compactor runs after this many bytes of objects, or this much time.
+	// The compactor runs after this many bytes of objects.
 	compactBytes int64
-	compactEvery time.Duration
 }
 
 func (o Options) withDefaults() Options {
@@ -54,7 +55,7 @@ func (o Options) withDefaults() Options {
 	o.limits.CachedBytes = cmp.Or(o.limits.CachedBytes, 48<<20)
 	o.recentBytes = cmp.Or(o.recentBytes, 8<<20)
 	o.compactBytes = cmp.Or(o.compactBytes, 64<<20)
-	o.compactEvery = cmp.Or(o.compactEvery, 10*time.Minute)
+	o.CompactEvery = cmp.Or(o.compactEvery, 10*time.Minute)
 	return o
 }
 

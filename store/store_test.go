@@ -189,7 +189,7 @@ func TestGapsAreFoundByTheTimeTheyCover(t *testing.T) {
 }
 
 func TestCompactorTrimsTheLog(t *testing.T) {
-	s := openIn(t, t.TempDir(), Options{compactEvery: time.Millisecond})
+	s := openIn(t, t.TempDir(), Options{CompactEvery: time.Millisecond})
 	add(t, s, pod("a", 1), pod("a", 2))
 	for len(all(t, s.log.Read(t.Context(), 0))) > 0 {
 		time.Sleep(time.Millisecond)

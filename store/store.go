@@ -55,7 +55,7 @@ func (o Options) withDefaults() Options {
 	o.limits.CachedBytes = cmp.Or(o.limits.CachedBytes, 48<<20)
 	o.recentBytes = cmp.Or(o.recentBytes, 8<<20)
 	o.compactBytes = cmp.Or(o.compactBytes, 64<<20)
-	o.CompactEvery = cmp.Or(o.compactEvery, 10*time.Minute)
+	o.CompactEvery = cmp.Or(o.CompactEvery, 10*time.Minute)
 	return o
 }
 

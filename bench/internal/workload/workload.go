@@ -1,0 +1,95 @@
+// Package workload makes histories of any length out of the built-in recording.
+//
+// A history is copies of the recording that start at even intervals. Each has its
+// own namespaces, nodes, UIDs, generated names, container and image ids,
+// addresses and times, and deletes its objects when it ends. Pod specs and
+// messages repeat between copies, so a real fleet compresses less well.
+package workload
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/podtape/podtape/events"
+)
+
+// Overlap is how many copies run at a time, which keeps about 1,800 pods alive.
+const Overlap = 40
+
+// Options picks a history. A shorter one is the beginning of a longer one.
+type Options struct {
+	Events int
+	Seed   uint64
+	// Slowdown makes everything take this many times as long. Zero means one.
+	Slowdown int
+}
+
+// Stream is a sequence of events. An event's Object is valid only until the next
+// event, and its resourceVersion is its place in the history, from 1.
+type Stream iter.Seq[events.Event]
+
+// Interval is the time from one copy's start to the next, without a slowdown.
+func (s *Script) Interval() time.Duration { return s.length() / Overlap }
+
+// Begin returns the time of every history's first event.
+func (s *Script) Begin() time.Time { return s.begin }
+
+// History returns events in order of time.
+func (s *Script) History(options Options) Stream {
+	slowdown := time.Duration(max(options.Slowdown, 1))
+	type cursor struct {
+		*take
+		step int
+		due  time.Time
+	}
+	return func(yield func(events.Event) bool) {
+		var running []cursor
+		var event events.Event
+		started, nextStart := 0, s.begin
+		for version := int64(1); version <= int64(options.Events); version++ {
+			if len(running) == 0 || nextStart.Before(running[0].due) {
+				running = slices.Insert(running, 0, cursor{take: s.newTake(options.Seed, started, nextStart, slowdown)})
+				started, nextStart = started+1, nextStart.Add(s.Interval()*slowdown)
+			}
+			first := running[0]
+			if event = first.event(&s.steps[first.step], version, event.Object); !yield(event) {
+				return
+			}
+			running = slices.Delete(running, 0, 1)
+			if first.step++; first.step < len(s.steps) {
+				first.due = first.time(s.steps[first.step].after)
+				place, _ := slices.BinarySearchFunc(running, first.due, func(c cursor, due time.Time) int { return c.due.Compare(due) })
+				running = slices.Insert(running, place, first)
+			}
+		}
+	}
+}
+
+// Collect returns all of the events, each with an object of its own.
+func (s Stream) Collect() []events.Event {
+	var all []events.Event
+	for event := range s {
+		event.Object = bytes.Clone(event.Object)
+		all = append(all, event)
+	}
+	return all
+}
+
+// Write writes the events as a recording.
+func (s Stream) Write(out io.Writer) error {
+	buffered := bufio.NewWriterSize(out, 1<<20)
+	var line []byte
+	for event := range s {
+		// Every resource here follows from its kind, and a line without a key need not check that.
+		event.Key = events.Key{}
+		line = append(event.AppendJSON(line[:0]), '\n')
+		if _, err := buffered.Write(line); err != nil {
+			return err
+		}
+	}
+	return buffered.Flush()
+}

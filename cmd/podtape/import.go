@@ -20,7 +20,7 @@ import (
 )
 
 func importCommand() *cobra.Command {
-	var data, url string
+	var target sourceFlags
 	command := &cobra.Command{
 		Use:   "import FILE... (--data DIR | --url URL)",
 		Short: "Append recordings, saved watches or dumps to a store",
@@ -33,20 +33,20 @@ store already holds are passed over, so the same command finishes an interrupted
   kubectl get pods -A -w --output-watch-events -o json | podtape import - --data ./pods`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, paths []string) error {
-			if data+url == "" {
+			if target.data+target.url == "" {
 				return misuse("name a store with --data, or a running podtape with --url")
 			}
 			// The store is opened last, so that a mistyped file name creates nothing.
 			result, err := load(command.Context(), paths, func(ctx context.Context, inputs []importer.Input, warn func(string)) (importer.Result, error) {
-				if url != "" {
+				if target.url != "" {
 					var result importer.Result
-					err := useServer(url, func(server query.API) (err error) {
+					err := target.useServer(func(server query.API) (err error) {
 						result, err = server.Import(ctx, inputs, warn)
 						return err
 					})
 					return result, err
 				}
-				history, err := app.Open(ctx, data, store.Options{Logger: newLogger(slog.LevelWarn)})
+				history, err := app.Open(ctx, target.data, store.Options{Logger: newLogger(slog.LevelWarn)})
 				if err != nil {
 					return importer.Result{}, err
 				}
@@ -65,9 +65,10 @@ store already holds are passed over, so the same command finishes an interrupted
 			return err
 		},
 	}
-	command.Flags().StringVar(&data, "data", "", "the store's `folder`, which is created if need be")
-	command.Flags().StringVar(&url, "url", "", "feed the podtape at this `URL`, which was started with --no-record")
+	command.Flags().StringVar(&target.data, "data", "", "the store's `folder`, which is created if need be")
+	command.Flags().StringVar(&target.url, "url", "", "feed the podtape at this `URL`, which was started with --no-record")
 	command.MarkFlagsMutuallyExclusive("data", "url")
+	target.credentials.register(command)
 	return command
 }
 

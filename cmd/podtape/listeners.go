@@ -2,18 +2,26 @@ package main
 
 import (
 	"cmp"
+	"log/slog"
 	"math"
+	"net"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/podtape/podtape/internal/access"
 	"github.com/podtape/podtape/internal/app"
 	"github.com/podtape/podtape/internal/coverage"
 	"github.com/podtape/podtape/internal/natsapi"
 )
 
 // listenerFlags are those that serve and demo share.
-type listenerFlags struct{ app.ServeOptions }
+type listenerFlags struct {
+	app.ServeOptions
+	access access.Options
+	flags  *pflag.FlagSet
+}
 
 func (l *listenerFlags) register(command *cobra.Command) {
 	flags := command.Flags()
@@ -21,7 +29,12 @@ func (l *listenerFlags) register(command *cobra.Command) {
 	flags.StringVar(&l.EtcdListen, "etcd-listen", "127.0.0.1:9471", "the etcd API's `address`, or off")
 	flags.StringVar(&l.NATS.Listen, "nats-listen", "127.0.0.1:9472", "the embedded NATS server's `address`, or off")
 	flags.StringVar(&l.ClusterName, "cluster-name", "", "the cluster's `name` (default the store's own, else the context's, else \"default\")")
-	l.Version = version()
+	flags.StringVar(&l.access.TokenFile, "token-file", "", "require the token in this `file` on all three addresses")
+	flags.BoolVar(&l.access.Insecure, "insecure", false, "allow addresses beyond loopback without a token")
+	flags.StringVar(&l.access.CertFile, "tls-cert", "", "serve TLS on all three addresses, with the certificate in this `file`")
+	flags.StringVar(&l.access.KeyFile, "tls-key", "", "the `file` with the key of --tls-cert")
+	flags.StringSliceVar(&l.access.Hosts, "allow-host", nil, "further `names` by which a browser may call the HTTP address")
+	l.Version, l.flags = version(), flags
 }
 
 // registerNATS adds the flags that only a lasting server needs.
@@ -39,13 +52,29 @@ func (l *listenerFlags) registerNATS(command *cobra.Command) {
 	flags.Var((*byteSize)(&nats.MaxBytes), "nats-max-bytes", "how much the stream keeps")
 }
 
-func (l *listenerFlags) check() error {
+// check also sets up the guard, so that a refusal comes before any store is made.
+func (l *listenerFlags) check() (err error) {
 	if safe := coverage.SafeName(l.ClusterName); safe != l.ClusterName {
 		return misuse("--cluster-name takes up to 100 letters, digits, - and _, such as %q", cmp.Or(safe, "prod"))
 	}
 	// An empty address would mean every interface.
 	if l.Listen == "" || l.EtcdListen == "" || l.NATS.Listen == "" {
 		return misuse("an address to listen on is empty; give one such as 127.0.0.1:9470")
+	}
+	// An unset shell variable must not take the lock off.
+	for _, name := range []string{"token-file", "tls-cert", "tls-key"} {
+		if l.flags.Changed(name) && l.flags.Lookup(name).Value.String() == "" {
+			return misuse("--%s is empty", name)
+		}
+	}
+	if host, _, _ := net.SplitHostPort(l.Listen); host != "" && net.ParseIP(host) == nil {
+		l.access.Hosts = append(l.access.Hosts, host)
+	}
+	if l.Guard, err = access.New(l.access, newLogger(slog.LevelInfo)); err != nil {
+		return err
+	}
+	if _, err := l.Permitted(); err != nil {
+		return misuse("%v", err)
 	}
 	return nil
 }

@@ -20,8 +20,9 @@ const defaultListen = "127.0.0.1:9470"
 
 // sourceFlags says where a reading command gets its history.
 type sourceFlags struct {
-	url, data string
-	files     []string
+	url, data   string
+	files       []string
+	credentials credentialFlags
 }
 
 func (s *sourceFlags) register(command *cobra.Command) {
@@ -30,6 +31,7 @@ func (s *sourceFlags) register(command *cobra.Command) {
 	flags.StringVar(&s.data, "data", "", "read the store in this `folder`")
 	flags.StringArrayVarP(&s.files, "filename", "f", nil, "read this `file`, in any form that import takes; - is standard input")
 	command.MarkFlagsMutuallyExclusive("url", "data", "filename")
+	s.credentials.register(command)
 }
 
 func (s *sourceFlags) isServer() bool { return s.data == "" && len(s.files) == 0 }
@@ -37,13 +39,13 @@ func (s *sourceFlags) isServer() bool { return s.data == "" && len(s.files) == 0
 // use calls ask with the history, and closes it afterwards.
 func (s *sourceFlags) use(ctx context.Context, ask func(query.API) error) error {
 	if s.isServer() {
-		return useServer(s.url, ask)
+		return s.useServer(ask)
 	}
 	history, err := s.open(ctx)
 	if err != nil {
 		return err
 	}
-	return errors.Join(ask(history), history.Close())
+	return errors.Join(query.Explain(ctx, history, ask(history)), history.Close())
 }
 
 func (s *sourceFlags) open(ctx context.Context) (*app.History, error) {
@@ -61,9 +63,13 @@ func (s *sourceFlags) open(ctx context.Context) (*app.History, error) {
 	return history, nil
 }
 
-func useServer(url string, ask func(query.API) error) error {
-	url = cmp.Or(url, os.Getenv("PODTAPE_URL"))
-	client, err := httpapi.NewClient(cmp.Or(url, defaultListen), func(message string) { note("%s", message) })
+func (s *sourceFlags) useServer(ask func(query.API) error) error {
+	credentials, err := s.credentials.read()
+	if err != nil {
+		return err
+	}
+	url := cmp.Or(s.url, os.Getenv("PODTAPE_URL"))
+	client, err := httpapi.NewClientWith(cmp.Or(url, defaultListen), credentials, func(message string) { note("%s", message) })
 	if err != nil {
 		return misuse("%v", err)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/podtape/podtape/internal/access"
 	"github.com/podtape/podtape/internal/coverage"
 	"github.com/podtape/podtape/internal/etcdapi"
 	"github.com/podtape/podtape/internal/natsapi"
@@ -28,6 +29,8 @@ const natsDir = "nats"
 // ServeOptions says how to serve a history.
 type ServeOptions struct {
 	Listen, EtcdListen string
+	// Guard applies to the HTTP, etcd and NATS addresses.
+	Guard access.Guard
 	// NATS needs only what the user chooses. It is off if Listen is Off and there is no URL.
 	NATS natsapi.Options
 	// ClusterName replaces the store's name for the cluster. DefaultName applies if it has none.
@@ -39,6 +42,29 @@ type ServeOptions struct {
 	Version string
 	// Listening is called once the addresses take connections.
 	Listening func(Addresses)
+}
+
+// Permitted returns the options with their addresses resolved, or else the guard's refusal.
+func (o ServeOptions) Permitted() (ServeOptions, error) {
+	for _, listener := range []struct {
+		flag    string
+		address *string
+		off     bool
+	}{
+		{"--listen", &o.Listen, false},
+		{"--etcd-listen", &o.EtcdListen, o.EtcdListen == Off},
+		{"--nats-listen", &o.NATS.Listen, o.NATS.Listen == Off || o.NATS.URL != ""},
+	} {
+		if listener.off {
+			continue
+		}
+		resolved, err := o.Guard.Permit(*listener.address)
+		if err != nil {
+			return o, fmt.Errorf("%s: %w", listener.flag, err)
+		}
+		*listener.address = resolved.String()
+	}
+	return o, nil
 }
 
 // Addresses says where a history is served. Etcd and NATS are empty if they are off.
@@ -72,6 +98,9 @@ func (h *History) Serve(ctx context.Context, options ServeOptions) (err error) {
 			}
 		}
 	}()
+	if s.options, err = options.Permitted(); err != nil {
+		return err
+	}
 	stored, err := coverage.Read(h.Store.Marks())
 	if err != nil {
 		return err
@@ -97,7 +126,10 @@ func (h *History) Serve(ctx context.Context, options ServeOptions) (err error) {
 	} else if cluster != stored.Cluster {
 		marks := coverage.Marks{}
 		marks.SetCluster(cluster)
-		_, err = h.Store.Append(ctx, store.Batch{Marks: marks})
+		// A full disk must not keep a history from being read. The name then lasts only for this run.
+		if _, err = h.Store.Append(ctx, store.Batch{Marks: marks}); errors.Is(err, store.ErrDiskFull) {
+			err = nil
+		}
 	}
 	if err != nil {
 		return err
@@ -136,9 +168,13 @@ func (s *server) addEtcd() error {
 	if err != nil {
 		return err
 	}
-	s.addresses.Etcd = listener.Addr().String()
+	if s.addresses.Etcd = listener.Addr().String(); s.options.Guard.TLS() != nil {
+		s.addresses.Etcd = "https://" + s.addresses.Etcd
+	}
 	s.parts = append(s.parts, func(ctx context.Context) error {
-		return etcdapi.Serve(ctx, listener, s.Store, etcdapi.Options{Logger: s.logger, DiskBytes: s.DiskBytes})
+		return etcdapi.Serve(ctx, listener, s.Store, etcdapi.Options{
+			Logger: s.logger, DiskBytes: s.DiskBytes, Guard: s.options.Guard, AdmitWatcher: s.AdmitWatcher, TimeLimit: query.TimeLimit,
+		})
 	})
 	return nil
 }
@@ -149,7 +185,7 @@ func (s *server) addNATS(ctx context.Context) error {
 		return nil
 	}
 	options.Service, options.Cluster, options.Logger = &s.Service, s.addresses.Cluster, s.logger
-	options.Dir = filepath.Join(s.Dir, natsDir)
+	options.Dir, options.Guard = filepath.Join(s.Dir, natsDir), s.options.Guard
 	bridge, err := natsapi.Start(ctx, options)
 	if err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 
 // served lists the methods that are answered. Every other is refused.
 var served = map[string]bool{
+	pb.Auth_Authenticate_FullMethodName:    true,
 	pb.KV_Range_FullMethodName:             true,
 	pb.KV_RangeStream_FullMethodName:       true,
 	pb.KV_Txn_FullMethodName:               true,
@@ -25,6 +26,8 @@ var served = map[string]bool{
 	pb.Maintenance_Status_FullMethodName:   true,
 	pb.Maintenance_Alarm_FullMethodName:    true,
 }
+
+var errTooSlow = errors.New("the time limit was reached")
 
 // readOnly refuses an operation, with a code that clientv3 does not retry.
 func readOnly(operation string) error {
@@ -37,16 +40,36 @@ func refuseStream(_ any, stream grpc.ServerStream) error {
 }
 
 func (s *server) guardCall(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	if err := s.checkToken(ctx, info.FullMethod); err != nil {
+		return nil, err
+	}
 	if !served[info.FullMethod] {
 		return nil, readOnly(path.Base(info.FullMethod))
 	}
+	if limit := s.options.TimeLimit; limit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, limit, errTooSlow)
+		defer cancel()
+	}
 	response, err := handle(ctx, request)
+	if err != nil && errors.Is(context.Cause(ctx), errTooSlow) {
+		// clientv3 would retry DeadlineExceeded for as long as its own context lasts.
+		return nil, status.Errorf(codes.ResourceExhausted, "podtape gave up after %v, which is its limit for one call: read in pages", s.options.TimeLimit)
+	}
 	return response, s.statusOf(info.FullMethod, err)
 }
 
 func (s *server) guardStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+	if err := s.checkToken(stream.Context(), info.FullMethod); err != nil {
+		return err
+	}
 	if !served[info.FullMethod] {
 		return refuseStream(service, stream)
+	}
+	if info.FullMethod == pb.Watch_Watch_FullMethodName {
+		metered := &meteredStream{ServerStream: stream, admit: s.options.AdmitWatcher}
+		defer metered.close()
+		stream = metered
 	}
 	return s.statusOf(info.FullMethod, handle(service, stream))
 }

@@ -34,7 +34,7 @@ func (s *server) Alarm(_ context.Context, request *pb.AlarmRequest) (*pb.AlarmRe
 func (s *server) MemberList(ctx context.Context, _ *pb.MemberListRequest) (*pb.MemberListResponse, error) {
 	member := &pb.Member{ID: s.id, Name: "podtape"}
 	for _, address := range metadata.ValueFromIncomingContext(ctx, ":authority") {
-		member.ClientURLs = append(member.ClientURLs, "http://"+address)
+		member.ClientURLs = append(member.ClientURLs, s.options.Guard.Scheme()+"://"+address)
 	}
 	return &pb.MemberListResponse{Header: s.header(s.history.Info().Revision), Members: []*pb.Member{member}}, nil
 }

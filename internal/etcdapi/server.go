@@ -15,9 +15,12 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/access"
 	"github.com/podtape/podtape/store"
 )
 
@@ -25,12 +28,20 @@ import (
 // It is below the size at which etcd begins to split a watch response into fragments.
 const responseBytes = 1 << 20
 
+// requestBytes is what etcd itself takes by default.
+const requestBytes = 2 << 20
+
 // Options adjusts Serve. The zero value is ready to use.
 type Options struct {
 	// Logger receives failures to read the store. The default is slog.Default.
 	Logger *slog.Logger
 	// DiskBytes gives the database size that Status reports.
 	DiskBytes func() int64
+	Guard     access.Guard
+	// AdmitWatcher counts a watcher until leave is called, or says why there may be no more.
+	AdmitWatcher func() (leave func(), err error)
+	// TimeLimit, unless it is zero, bounds each call that is not a stream.
+	TimeLimit time.Duration
 
 	// progressEvery is the time between a watcher's progress notifications.
 	progressEvery time.Duration
@@ -42,6 +53,9 @@ func (o Options) withDefaults() Options {
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	if o.DiskBytes == nil {
 		o.DiskBytes = func() int64 { return 0 }
+	}
+	if o.AdmitWatcher == nil {
+		o.AdmitWatcher = func() (func(), error) { return func() {}, nil }
 	}
 	o.progressEvery = cmp.Or(o.progressEvery, 3*time.Second)
 	o.answerBytes = cmp.Or(o.answerBytes, 256<<20)
@@ -59,6 +73,7 @@ type history interface {
 
 type server struct {
 	// Calls that would reach these are refused first: see served.
+	pb.UnimplementedAuthServer
 	pb.UnimplementedKVServer
 	pb.UnimplementedWatchServer
 	pb.UnimplementedLeaseServer
@@ -84,7 +99,13 @@ func serve(ctx context.Context, listener net.Listener, h history, options Option
 	fmt.Fprintln(hash, info.ID, info.Epoch)
 	s := &server{history: h, options: options.withDefaults(), id: hash.Sum64()}
 
+	transport := insecure.NewCredentials()
+	if config := options.Guard.TLS(); config != nil {
+		transport = credentials.NewTLS(config)
+	}
 	rpc := grpc.NewServer(
+		grpc.Creds(transport),
+		grpc.MaxRecvMsgSize(requestBytes),
 		grpc.UnaryInterceptor(s.guardCall),
 		grpc.StreamInterceptor(s.guardStream),
 		grpc.UnknownServiceHandler(refuseStream),
@@ -92,6 +113,7 @@ func serve(ctx context.Context, listener net.Listener, h history, options Option
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Nanosecond, PermitWithoutStream: true}),
 		grpc.WaitForHandlers(true),
 	)
+	pb.RegisterAuthServer(rpc, s)
 	pb.RegisterKVServer(rpc, s)
 	pb.RegisterWatchServer(rpc, s)
 	pb.RegisterLeaseServer(rpc, s)

@@ -1,7 +1,9 @@
 package httpapi
 
 import (
+	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/podtape/podtape/internal/access"
 	"github.com/podtape/podtape/internal/query"
 )
 
@@ -21,21 +24,50 @@ var ErrUnreachable = errors.New("no podtape answers")
 
 // Client asks a running podtape.
 type Client struct {
-	base *url.URL
+	base        *url.URL
+	credentials access.Credentials
+	http        *http.Client
 	// notify tells the user of a watch's reconnections.
 	notify func(string)
 }
 
-// NewClient takes a URL, or a bare host and port.
+// NewClient is NewClientWith for a server that needs no credentials.
 func NewClient(address string, notify func(string)) (*Client, error) {
-	if !strings.Contains(address, "://") {
+	return NewClientWith(address, access.Credentials{}, notify)
+}
+
+// NewClientWith takes a URL, or a bare host and port, which means HTTPS if an authority is given.
+func NewClientWith(address string, credentials access.Credentials, notify func(string)) (*Client, error) {
+	switch {
+	case strings.Contains(address, "://"):
+	case credentials.Authority != nil:
+		address = "https://" + address
+	default:
 		address = "http://" + address
 	}
 	base, err := url.Parse(address)
 	if err != nil || base.Host == "" || (base.Scheme != "http" && base.Scheme != "https") {
 		return nil, fmt.Errorf("%q is not an http or https URL", address)
 	}
-	return &Client{base, notify}, nil
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	// In HTTP/2, the files of an import that wait their turn would use up the window of the one that is wanted.
+	transport.TLSClientConfig, transport.Protocols = credentials.TLS(), new(http.Protocols)
+	transport.Protocols.SetHTTP1(true)
+	return &Client{base, credentials, &http.Client{Transport: transport}, notify}, nil
+}
+
+// Credentials returns those that another client of this server needs: the token only if the server asks for one.
+func (c *Client) Credentials(ctx context.Context) (access.Credentials, error) {
+	if c.credentials.Token == "" {
+		return c.credentials, nil
+	}
+	stranger := *c
+	stranger.credentials.Token = ""
+	err := stranger.call(ctx, http.MethodGet, "/healthz", struct{}{}, nil, func(io.Reader) error { return nil })
+	if errors.As(err, new(*query.Error)) {
+		return c.credentials, nil
+	}
+	return stranger.credentials, err
 }
 
 // URL returns the server's address, with no slash at its end.
@@ -94,25 +126,47 @@ func (c *Client) call(ctx context.Context, method, path string, request any, upl
 	if err != nil {
 		return err
 	}
-	reply, err := http.DefaultClient.Do(call)
-	if err != nil {
+	if c.credentials.Token != "" {
+		call.Header.Set("Authorization", "Bearer "+c.credentials.Token)
+	}
+	reply, err := c.http.Do(call)
+	if untrusted, found := errors.AsType[*tls.CertificateVerificationError](err); found {
+		return refused("%s is not trusted: %v; name its authority with --tls-ca, and call it by a name in its certificate", c.base.Redacted(), untrusted.Err)
+	} else if err != nil {
 		return fmt.Errorf("%w at %s: %w", ErrUnreachable, c.base.Redacted(), errors.Unwrap(err))
 	}
 	defer reply.Body.Close() //nolint:errcheck // It has been read as far as it matters.
 	if reply.StatusCode == http.StatusOK {
 		return read(reply.Body)
 	}
+	return c.failure(reply)
+}
+
+func refused(format string, args ...any) error {
+	return &query.Error{Fault: query.Refused, Message: fmt.Sprintf(format, args...)}
+}
+
+// failure turns an answer other than 200 back into the error that it stands for.
+func (c *Client) failure(reply *http.Response) error {
+	text, _ := io.ReadAll(io.LimitReader(reply.Body, 1<<20)) // Part of it is as good as none.
 	var problem huma.ErrorModel
-	if json.NewDecoder(io.LimitReader(reply.Body, 1<<20)).Decode(&problem) != nil || problem.Detail == "" {
+	switch unread := json.Unmarshal(text, &problem); {
+	case reply.StatusCode == http.StatusUnauthorized && c.credentials.Token == "":
+		return refused("%s needs a token: give it with --token-file or $PODTAPE_TOKEN", c.base.Redacted())
+	case reply.StatusCode == http.StatusUnauthorized:
+		return refused("%s refused the token", c.base.Redacted())
+	case reply.StatusCode == http.StatusRequestHeaderFieldsTooLarge:
+		return refused("the request is larger than %s takes: shorten its selectors or its expression", c.base.Redacted())
+	case unread != nil && bytes.Contains(text, []byte("HTTP request to an HTTPS server")):
+		return refused("the podtape at %s uses TLS: begin its URL with https://", c.base.Host)
+	case unread != nil || problem.Detail == "":
 		return fmt.Errorf("%s did not answer as a podtape does: %s", c.base.Redacted(), reply.Status)
 	}
 	for _, detail := range problem.Errors {
 		problem.Detail += "; " + detail.Error()
 	}
-	for fault, status := range statusOfFault {
-		if status == reply.StatusCode {
-			return &query.Error{Fault: fault, Message: problem.Detail}
-		}
+	if fault := query.FaultOf(reply.StatusCode); fault != 0 {
+		return &query.Error{Fault: fault, Message: problem.Detail}
 	}
 	return errors.New(problem.Detail)
 }

@@ -9,26 +9,28 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/podtape/podtape/internal/query"
+	"github.com/podtape/podtape/store"
 )
 
-var statusOfFault = map[query.Fault]int{
-	query.Invalid: http.StatusBadRequest,
-	query.Absent:  http.StatusNotFound,
-	query.Refused: http.StatusConflict,
+// Refuse answers a request that is not let in.
+func Refuse(w http.ResponseWriter, status int, reason string) {
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(status)
+	_ = writeJSON(w, huma.NewError(status, reason)) // The client has left.
 }
 
 // problem turns an error into an RFC 9457 answer.
 func (s *server) problem(ctx context.Context, err error) huma.StatusError {
-	if known := new(query.Error); errors.As(err, &known) {
-		return huma.NewError(statusOfFault[known.Fault], known.Message)
+	if known := new(query.Error); errors.As(query.Explain(ctx, s.Service, err), &known) {
+		return huma.NewError(known.Fault.Status(), known.Message)
 	}
 	s.report(ctx, err)
 	return huma.NewError(http.StatusInternalServerError, err.Error())
 }
 
-// report logs a failure, unless the client left or the server is stopping.
+// report logs a failure, unless the client left or was overtaken by expiry, or the server is stopping.
 func (s *server) report(ctx context.Context, err error) {
-	if ctx.Err() == nil && s.Stopping.Err() == nil {
+	if ctx.Err() == nil && s.Stopping.Err() == nil && !errors.Is(err, store.ErrCompacted) {
 		s.Logger.Error("a request failed", "error", err)
 	}
 }

@@ -117,10 +117,18 @@ func describe(version string) huma.Config {
 
 type body[T any] struct{ Body T }
 
+// untimed is the operations that must read all of a history, however long it is.
+var untimed = map[string]bool{"rebuild": true, "verify": true, "backup": true}
+
 // answer adds a route that returns one JSON value.
 func answer[Request, Result any](s *server, method, path, id, summary string, ask func(context.Context, Request) (Result, error)) {
 	operation := huma.Operation{Method: method, Path: path, OperationID: id, Summary: summary}
 	huma.Register(s.api, operation, func(ctx context.Context, request *Request) (*body[Result], error) {
+		if !untimed[id] {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeoutCause(ctx, query.TimeLimit, query.ErrTooSlow)
+			defer cancel()
+		}
 		result, err := ask(ctx, *request)
 		if err != nil {
 			return nil, s.problem(ctx, err)

@@ -36,7 +36,7 @@ func (c *Client) Watch(ctx context.Context, request query.WatchRequest, out io.W
 			return w.failure
 		case err == nil && request.Once:
 			return nil
-		case w.next == 0 || errors.As(err, &refusal) && refusal.Fault != query.Absent:
+		case w.next == 0 || errors.As(err, &refusal) && refusal.Fault != query.Absent && refusal.Fault != query.Busy:
 			return err
 		case heard:
 			delay = firstRetry

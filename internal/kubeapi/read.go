@@ -30,6 +30,15 @@ func (c *call) read(t target) (err error) {
 	if err := r.parseOptions(); err != nil {
 		return err
 	}
+	if r.options.Watch {
+		// A watch has no time limit, and takes a watcher's place instead.
+		c.r = c.untimed
+		leave, err := c.Service.AdmitWatcher()
+		if err != nil {
+			return err
+		}
+		defer leave()
+	}
 	if r.view, err = c.clock.view(); err != nil {
 		return err
 	}

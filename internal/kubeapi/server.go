@@ -44,7 +44,9 @@ func Mount(mux *http.ServeMux, options Options) {
 			// Answers hold the cluster's text, which no browser may take for a page.
 			w.Header().Set("X-Content-Type-Options", "nosniff")
 			w.Header().Set("Content-Type", jsonType)
-			c := &call{server: s, w: w, r: r, parameters: r.URL.Query(), clock: clockOf(r)}
+			ctx, cancel := context.WithTimeoutCause(r.Context(), query.TimeLimit, query.ErrTooSlow)
+			defer cancel()
+			c := &call{server: s, w: w, r: r.WithContext(ctx), untimed: r, parameters: r.URL.Query(), clock: clockOf(r)}
 			if err := c.route(); err != nil {
 				c.fail(err)
 			}
@@ -53,6 +55,11 @@ func Mount(mux *http.ServeMux, options Options) {
 	root("/at/{moment}", func(r *http.Request) clock { return &frozen{service: s.Service, moment: r.PathValue("moment")} })
 	root("/live", func(*http.Request) clock { return live{s.Service} })
 	root("/replay/{id}", func(r *http.Request) clock { return &replaying{service: s.Service, id: r.PathValue("id")} })
+}
+
+// Serves reports whether a path is under one of the three roots.
+func Serves(path string) bool {
+	return strings.HasPrefix(path, "/at/") || strings.HasPrefix(path, "/live/") || strings.HasPrefix(path, "/replay/")
 }
 
 // tagPrefix opens a segment that may follow a root, and that the server ignores.
@@ -78,7 +85,7 @@ func Root(moment string, history *query.Status) string {
 type call struct {
 	*server
 	w          http.ResponseWriter
-	r          *http.Request
+	r, untimed *http.Request
 	parameters url.Values
 	clock      clock
 	// begun means that the status line has gone out.

@@ -36,10 +36,24 @@ func badRequest(format string, args ...any) *apierrors.StatusError {
 	return failure(http.StatusBadRequest, metav1.StatusReasonBadRequest, format, args...)
 }
 
-func isAbsent(err error) bool {
-	var known *query.Error
-	return errors.As(err, &known) && known.Fault == query.Absent
+// Refuse answers a request that is not let in, with 401 or 403.
+func Refuse(w http.ResponseWriter, status int, reason string) {
+	if status == http.StatusUnauthorized {
+		reason += "; kubectl and client-go send one only over TLS"
+	}
+	w.Header().Set("Content-Type", jsonType)
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(failure(int32(status), metav1.StatusReason(http.StatusText(status)), "%s", reason).ErrStatus) // The client has left.
 }
+
+func faultOf(err error) query.Fault {
+	if known, found := errors.AsType[*query.Error](err); found {
+		return known.Fault
+	}
+	return 0
+}
+
+func isAbsent(err error) bool { return faultOf(err) == query.Absent }
 
 const (
 	readOnly     = "podtape is a read-only recording: nothing in it can be changed"
@@ -68,9 +82,13 @@ func (c *call) refusal(subresource string) error {
 // statusOf turns an error into a Status, and logs one that is the server's own.
 func (c *call) statusOf(err error) metav1.Status {
 	var status *apierrors.StatusError
-	switch {
+	switch err = query.Explain(c.r.Context(), c.Service, err); {
 	case errors.As(err, &status):
-	case errors.Is(err, query.ErrAhead):
+	case faultOf(err) == query.Busy:
+		status = failure(http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests, "%v", err)
+	case faultOf(err) == query.TooSlow:
+		status = failure(http.StatusGatewayTimeout, metav1.StatusReasonTimeout, "%v", err)
+	case errors.Is(err, query.ErrAhead), faultOf(err) == query.Expired:
 		status = failure(http.StatusGone, metav1.StatusReasonExpired, "%v; list again", err)
 	case isAbsent(err):
 		status = notFound("%v", err)

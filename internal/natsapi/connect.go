@@ -12,27 +12,28 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
 
+	"github.com/podtape/podtape/internal/access"
 	"github.com/podtape/podtape/internal/natsapi/embedded"
 )
 
 // locate settles which server to use and how to reach it.
 func (b *Bridge) locate() (err error) {
-	var access []nats.Option
+	var reach []nats.Option
 	if b.options.URL == "" {
-		if b.server, err = embedded.Start(b.options.Listen, b.options.Dir, b.options.Logger); err != nil {
+		if b.server, err = embedded.Start(b.options.Listen, b.options.Dir, b.options.Guard, b.options.Logger); err != nil {
 			return fmt.Errorf("serve NATS (--nats-listen): %w", err)
 		}
-		b.url, access = b.server.URL(), []nats.Option{nats.InProcessServer(b.server)}
+		b.url, reach = b.server.URL(), []nats.Option{nats.InProcessServer(b.server), nats.TokenHandler(b.options.Guard.Token)}
 	} else {
 		if b.url, err = withoutCredentials(b.options.URL); err != nil {
 			return err
 		}
-		if access, err = b.options.access(); err != nil {
+		if reach, err = b.options.credentials(); err != nil {
 			return err
 		}
 	}
 	b.dial = func(options ...nats.Option) (*nats.Conn, error) {
-		return nats.Connect(b.options.URL, slices.Concat(access, options)...)
+		return nats.Connect(b.options.URL, slices.Concat(reach, options)...)
 	}
 	return nil
 }
@@ -80,11 +81,11 @@ func withoutCredentials(urls string) (string, error) {
 	return strings.Join(bare, ","), nil
 }
 
-// access returns the client options for the files, each of which it tries once.
-func (o Options) access() ([]nats.Option, error) {
-	var access []nats.Option
+// credentials returns the client options for the files, each of which it tries once.
+func (o Options) credentials() ([]nats.Option, error) {
+	var reach []nats.Option
 	add := func(flag string, option nats.Option, unreadable error) error {
-		access = append(access, option)
+		reach = append(reach, option)
 		if unreadable == nil {
 			unreadable = option(&nats.Options{})
 		}
@@ -98,9 +99,9 @@ func (o Options) access() ([]nats.Option, error) {
 		problems = append(problems, add("--nats-creds", nats.UserCredentials(o.Credentials), checkCredentials(o.Credentials)))
 	}
 	if o.TokenFile != "" {
-		_, err := readToken(o.TokenFile)
+		_, err := access.ReadToken(o.TokenFile)
 		problems = append(problems, add("--nats-token-file", nats.TokenHandler(func() string {
-			token, _ := readToken(o.TokenFile) // Without one, the server's refusal is reported.
+			token, _ := access.ReadToken(o.TokenFile) // Without one, the server's refusal is reported.
 			return token
 		}), err))
 	}
@@ -110,7 +111,7 @@ func (o Options) access() ([]nats.Option, error) {
 	if o.Cert != "" {
 		problems = append(problems, add("--nats-tls-cert and --nats-tls-key", nats.ClientCert(o.Cert, o.Key), nil))
 	}
-	return access, errors.Join(problems...)
+	return reach, errors.Join(problems...)
 }
 
 func checkCredentials(path string) error {
@@ -122,13 +123,4 @@ func checkCredentials(path string) error {
 		return fmt.Errorf("%s is not a NATS credentials file: %w", path, err)
 	}
 	return nil
-}
-
-func readToken(path string) (string, error) {
-	text, err := os.ReadFile(path)
-	token := strings.TrimSpace(string(text))
-	if err == nil && token == "" {
-		err = fmt.Errorf("%s is empty", path)
-	}
-	return token, err
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/podtape/podtape/internal/access"
 	"github.com/podtape/podtape/internal/coverage"
 	"github.com/podtape/podtape/internal/query"
 )
@@ -32,6 +33,8 @@ type Options struct {
 	// Listen and Dir are the embedded server's address and JetStream folder.
 	// They are not used if URL is set.
 	Listen, Dir string
+	// Guard is the embedded server's too.
+	Guard access.Guard
 
 	// URL names an existing server, or several with commas between them.
 	URL string
@@ -70,7 +73,7 @@ func (o Options) check() error {
 	case o.URL == "" && o.Replicas > 1:
 		return errors.New("--nats-replicas needs --nats-url: the embedded server is alone")
 	case o.URL == "" && o.Credentials+o.TokenFile+o.CA+o.Cert+o.Key != "":
-		return errors.New("NATS credentials and TLS files need --nats-url: the embedded server takes none")
+		return errors.New("NATS credentials and TLS files need --nats-url: the embedded server takes --token-file, --tls-cert and --tls-key")
 	case o.URL == "" && o.Dir == "":
 		return errors.New("the embedded NATS server needs a folder")
 	case (o.Cert == "") != (o.Key == ""):

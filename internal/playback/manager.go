@@ -86,6 +86,13 @@ func (m *Manager) Get(id string) (*Replay, error) {
 	return nil, ErrGone
 }
 
+// Count returns how many replays are running.
+func (m *Manager) Count() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.running)
+}
+
 // Stop ends a replay, if it is still running.
 func (m *Manager) Stop(r *Replay) {
 	m.mu.Lock()

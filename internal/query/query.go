@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/podtape/podtape/internal/importer"
 	"github.com/podtape/podtape/internal/playback"
@@ -48,8 +49,11 @@ type Service struct {
 	// Publishing, if set, says how far NATS has got.
 	Publishing func() *NATSStatus
 	Upkeep     Upkeep
+	// WatcherLimit replaces DefaultWatcherLimit.
+	WatcherLimit int
 
 	importing sync.Mutex
+	watchers  atomic.Int64
 }
 
 // Fault says whose fault a failed question is.
@@ -62,6 +66,12 @@ const (
 	Absent
 	// Refused is a question that is well formed, but too large or not allowed here.
 	Refused
+	// Expired is a question about what this history no longer holds.
+	Expired
+	// Busy is a question that may succeed once others have ended.
+	Busy
+	// TooSlow is a question that reached TimeLimit.
+	TooSlow
 )
 
 // Error is a failure that the asker can mend. Any other error is the service's own.

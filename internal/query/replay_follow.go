@@ -47,6 +47,11 @@ func (s *Service) FollowReplay(ctx context.Context, request FollowRequest, out i
 	if err != nil {
 		return replayFault(err)
 	}
+	leave, err := s.AdmitWatcher()
+	if err != nil {
+		return err
+	}
+	defer leave()
 	shown, err := s.sceneOf(r.Plan().Focus, "pods")
 	if err != nil {
 		return err

@@ -58,6 +58,11 @@ type TransitionsLine struct {
 // Watch writes lines until ctx ends. A change is sent if the object matches the
 // selectors before or after it, so that an object is seen to leave them.
 func (s *Service) Watch(ctx context.Context, request WatchRequest, out io.Writer) error {
+	leave, err := s.AdmitWatcher()
+	if err != nil {
+		return err
+	}
+	defer leave()
 	w := &watch{Service: s, request: request}
 	opening, err := w.plan(ctx)
 	if err != nil {

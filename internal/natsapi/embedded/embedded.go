@@ -11,13 +11,18 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/podtape/podtape/internal/access"
 )
 
 // Server is a running server. It is a nats.InProcessConnProvider.
-type Server struct{ *server.Server }
+type Server struct {
+	*server.Server
+	scheme string
+}
 
 // Start listens on one address, which may have port 0, and keeps streams in dir.
-func Start(listen, dir string, logger *slog.Logger) (*Server, error) {
+func Start(listen, dir string, guard access.Guard, logger *slog.Logger) (*Server, error) {
 	host, service, err := net.SplitHostPort(listen)
 	if err != nil {
 		return nil, err
@@ -26,19 +31,27 @@ func Start(listen, dir string, logger *slog.Logger) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := server.NewServer(&server.Options{
+	options := &server.Options{
 		ServerName: "podtape", Host: host, Port: cmp.Or(port, server.RANDOM_PORT), NoSigs: true,
 		JetStream: true, StoreDir: dir, DisableJetStreamBanner: true,
 		// The server would otherwise refuse a stream whose bound exceeds the free disk, however little it holds.
 		JetStreamMaxStore: 1 << 60, JetStreamMaxMemory: 256 << 20,
-	})
+		TLSConfig: guard.TLS(),
+	}
+	if guard.NeedsToken() {
+		options.CustomClientAuthentication = doorman{guard}
+	}
+	s, err := server.NewServer(options)
 	if err != nil {
 		return nil, err
 	}
 	log := &serverLog{Logger: logger}
 	s.SetLoggerV2(log, false, false, false)
 	s.Start()
-	running := &Server{s}
+	running := &Server{s, "nats"}
+	if options.TLSConfig != nil {
+		running.scheme = "tls"
+	}
 	if fatal := log.fatal.Load(); fatal != nil {
 		running.Stop()
 		return nil, errors.New(*fatal)
@@ -52,7 +65,15 @@ func Start(listen, dir string, logger *slog.Logger) (*Server, error) {
 }
 
 // URL returns the address on which the server listens.
-func (s *Server) URL() string { return "nats://" + s.Addr().String() }
+func (s *Server) URL() string { return s.scheme + "://" + s.Addr().String() }
+
+// doorman checks each connection against the token as it is then, which the server's own setting would not.
+type doorman struct{ guard access.Guard }
+
+func (d doorman) Check(client server.ClientAuthentication) bool {
+	presented := client.GetOpts()
+	return d.guard.Admits(cmp.Or(presented.Token, presented.Password))
+}
 
 // Stop returns once the server has saved its streams and ended.
 func (s *Server) Stop() {

@@ -60,9 +60,6 @@ func encode(value any) ([]byte, error) {
 	return data.Bytes(), err
 }
 
-// codeOfFault holds the codes that HTTP answers with.
-var codeOfFault = map[query.Fault]int{query.Invalid: http.StatusBadRequest, query.Absent: http.StatusNotFound, query.Refused: http.StatusConflict}
-
 // problem is the body of an error reply, in the shape that HTTP gives it.
 type problem struct {
 	Title  string `json:"title"`
@@ -87,12 +84,9 @@ func (s *Service) problemOf(err error) *problem {
 		return known
 	}
 	if known := new(query.Error); errors.As(err, &known) {
-		return refuse(codeOfFault[known.Fault], "%s", known.Message)
+		return refuse(known.Fault.Status(), "%s", known.Message)
 	}
-	switch {
-	case errors.Is(err, context.DeadlineExceeded):
-		return refuse(http.StatusGatewayTimeout, "the query took more than %v", timeLimit)
-	case errors.Is(err, context.Canceled):
+	if errors.Is(err, context.Canceled) {
 		return refuse(http.StatusServiceUnavailable, "podtape is stopping")
 	}
 	s.logger.Error("a NATS query failed", "error", err)

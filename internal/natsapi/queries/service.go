@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"strconv"
 	"sync"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
@@ -25,11 +24,11 @@ const (
 	// version is that of the requests and replies, not of podtape.
 	version    = "1.0.0"
 	mostAtOnce = 32
-	timeLimit  = time.Minute
 )
 
 // History is the part of query.API that is served.
 type History interface {
+	query.Describer
 	Get(ctx context.Context, request query.GetRequest) (*query.List, error)
 	Timeline(ctx context.Context, request query.TimelineRequest) (*query.Timelines, error)
 	StartReplay(ctx context.Context, request query.ReplayRequest) (*query.StartedReplay, error)
@@ -100,7 +99,7 @@ func handler[Request any](s *Service, answer func(context.Context, Request) ([]b
 			return
 		}
 		s.running.Go(func() {
-			ctx, cancel := context.WithTimeout(s.stopping, timeLimit)
+			ctx, cancel := context.WithTimeoutCause(s.stopping, query.TimeLimit, query.ErrTooSlow)
 			defer cancel()
 			var request Request
 			var data []byte
@@ -109,7 +108,7 @@ func handler[Request any](s *Service, answer func(context.Context, Request) ([]b
 				data, err = answer(ctx, request)
 			}
 			<-s.slots
-			s.reply(inbox, data, err)
+			s.reply(inbox, data, query.Explain(ctx, s.history, err))
 		})
 	}
 }

@@ -71,14 +71,16 @@ func (e *Event) Identify() error {
 		e.Key = gap.key()
 		return err
 	}
-	if kubejson.Text(e.Object, "kind") == "" {
+	id := kubejson.Identify(e.Object)
+	if id.Kind == "" {
 		return errors.New("the object has no kind")
 	}
 	if e.Key.Resource == "" {
-		e.Key.Resource = kubejson.ResourceOf(e.Object)
+		e.Key.Resource = kubejson.Resource(id.APIVersion, id.Kind)
 	}
-	e.Key.Namespace = kubejson.Text(e.Object, "metadata.namespace")
-	e.Key.Name = kubejson.Text(e.Object, "metadata.name")
+	if e.Key.Namespace != id.Namespace || e.Key.Name != id.Name {
+		e.Key.Namespace, e.Key.Name = strings.Clone(id.Namespace), strings.Clone(id.Name)
+	}
 	if e.Key.Name == "" {
 		return errors.New("the object has no metadata.name")
 	}
@@ -95,7 +97,7 @@ func checkKeyParts(parts ...string) error {
 		if len(part) > maxKeyPart {
 			return fmt.Errorf("the name %.40q… is longer than %d bytes", part, maxKeyPart)
 		}
-		if strings.ContainsAny(part, "/\x00") {
+		if strings.IndexByte(part, '/') >= 0 || strings.IndexByte(part, 0) >= 0 {
 			return fmt.Errorf("%q is not a Kubernetes name: it holds a slash or a NUL", part)
 		}
 	}

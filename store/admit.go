@@ -26,10 +26,11 @@ func admit(event *events.Event) error {
 	if len(event.Object) > events.MaxObjectSize {
 		return fmt.Errorf("the object is larger than %d MiB", events.MaxObjectSize>>20)
 	}
-	if !gjson.ValidBytes(event.Object) {
+	plain := len(event.Object) > 0 && kubejson.PlainLength(event.Object) == len(event.Object)
+	if !plain && !gjson.ValidBytes(event.Object) {
 		return errors.New("the object is not valid JSON")
 	}
-	if bytes.IndexByte(event.Object, '\n') >= 0 {
+	if !plain && bytes.IndexByte(event.Object, '\n') >= 0 {
 		var line bytes.Buffer
 		if err := json.Compact(&line, event.Object); err != nil {
 			return err

@@ -9,6 +9,8 @@ import (
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/podtape/podtape/internal/podstatus/scan"
 )
 
 // LastApplied is the annotation in which kubectl apply repeats the whole object.
@@ -19,11 +21,44 @@ func Text(object []byte, path string) string {
 	return gjson.GetBytes(object, path).Str
 }
 
+// Identity is what names one version of an object. A field that is absent, or no string, is "".
+type Identity struct {
+	APIVersion, Kind, Namespace, Name, UID, ResourceVersion string
+}
+
+// Identify reads an identity in one pass, which ends early: an API server puts
+// these fields first. The strings share the object's memory.
+func Identify(object []byte) (id Identity) {
+	cursor, found := scan.Over(object), 0
+	take := func(field *string) (last bool) {
+		if *field == "" {
+			if *field = cursor.Text(); *field != "" {
+				found++
+			}
+		}
+		return found == 6
+	}
+	for name := range cursor.Fields {
+		switch {
+		case name == "kind" && take(&id.Kind), name == "apiVersion" && take(&id.APIVersion):
+			return id
+		case name == "metadata":
+			for name := range cursor.Fields {
+				if name == "name" && take(&id.Name) || name == "namespace" && take(&id.Namespace) ||
+					name == "uid" && take(&id.UID) || name == "resourceVersion" && take(&id.ResourceVersion) {
+					return id
+				}
+			}
+		}
+	}
+	return id
+}
+
 // UID returns metadata.uid.
-func UID(object []byte) string { return Text(object, "metadata.uid") }
+func UID(object []byte) string { return strings.Clone(Identify(object).UID) }
 
 // ResourceVersion returns metadata.resourceVersion.
-func ResourceVersion(object []byte) string { return Text(object, "metadata.resourceVersion") }
+func ResourceVersion(object []byte) string { return strings.Clone(Identify(object).ResourceVersion) }
 
 // VersionNumber returns a resourceVersion as a number, or 0 if it is none.
 func VersionNumber(resourceVersion string) uint64 {
@@ -40,6 +75,12 @@ func Resource(apiVersion, kind string) string {
 	if kind == "" {
 		return ""
 	}
+	// Most events are of these two, and guessing allocates.
+	if apiVersion == "v1" && kind == "Pod" {
+		return "pods"
+	} else if apiVersion == "v1" && kind == "Event" {
+		return "events"
+	}
 	plural, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: kind})
 	name := plural.Resource
 	// The guess turns Gateway into "gatewaies".
@@ -54,7 +95,8 @@ func Resource(apiVersion, kind string) string {
 
 // ResourceOf is Resource for an object's own apiVersion and kind.
 func ResourceOf(object []byte) string {
-	return Resource(Text(object, "apiVersion"), Text(object, "kind"))
+	id := Identify(object)
+	return Resource(id.APIVersion, id.Kind)
 }
 
 // WithType returns a list item with the kind and apiVersion that the API server

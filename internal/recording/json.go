@@ -10,10 +10,12 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/pretty"
+
+	"github.com/podtape/podtape/internal/kubejson"
 )
 
-// jsonReader reads a stream of JSON values. Its decoder makes the one validating
-// pass, a top-level member or a list item at a time.
+// jsonReader reads a stream of JSON values. Its decoder validates a top-level
+// member or a list item at a time.
 type jsonReader struct {
 	*parser
 	decoder *jsontext.Decoder
@@ -30,11 +32,45 @@ func (p *parser) readJSON() error {
 			if more, err := r.skipToValue(); !more {
 				return err
 			}
+			if doc := r.plainLine(); doc != nil {
+				if err := r.readLine(doc); err != nil {
+					return err
+				}
+				continue
+			}
 		}
 		if err := r.readValue(); err != nil {
 			return err
 		}
 	}
+}
+
+// plainLine takes the next line if it is one event in plain JSON, as nearly every
+// line of a large file is. It leaves anything else, and every fault, to the decoder.
+func (r *jsonReader) plainLine() *document {
+	line, err := r.lines.peek(bufferSize)
+	if err != nil || !endsLine(line) || line[0] != '{' {
+		return nil
+	}
+	doc := &document{line: r.lines.next, text: bytes.Clone(bytes.TrimRight(line, blanks))}
+	for rest := doc.text; string(rest) != "}"; {
+		name := rest[1:][:kubejson.PlainLength(rest[1:])]
+		rest = rest[1+len(name):]
+		if len(name) == 0 || name[0] != '"' || !bytes.HasPrefix(rest, []byte(":")) {
+			return nil
+		}
+		value := rest[1:][:kubejson.PlainLength(rest[1:])]
+		rest = rest[1+len(value):]
+		if len(value) == 0 || string(rest) != "}" && !bytes.HasPrefix(rest, []byte(",")) {
+			return nil
+		}
+		doc.note(string(name[1:len(name)-1]), value)
+	}
+	if doc.isList() || !doc.isLine() {
+		return nil
+	}
+	r.lines.take(line)
+	return doc
 }
 
 // Read feeds the decoder. It drops indentation, which cannot be inside a string,

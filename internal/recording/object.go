@@ -46,13 +46,14 @@ func (r *Record) identify() error {
 	if object[0] != '{' {
 		return fmt.Errorf("expected a Kubernetes object, found %.60q", object)
 	}
-	r.UID, r.ResourceVersion = kubejson.UID(object), kubejson.ResourceVersion(object)
+	id := kubejson.Identify(object)
+	r.UID, r.ResourceVersion = strings.Clone(id.UID), strings.Clone(id.ResourceVersion)
 	err := r.Event.Identify()
 	if err == nil && r.UID != "" && !strings.HasSuffix(r.Event.Key.Resource, ".meta.k8s.io") {
 		return nil
 	}
 
-	apiVersion, kind := kubejson.Text(object, "apiVersion"), kubejson.Text(object, "kind")
+	apiVersion, kind := id.APIVersion, id.Kind
 	switch {
 	case strings.HasPrefix(apiVersion, "audit.k8s.io/"), kubejson.Text(object, "auditID") != "":
 		return errors.New("this is a Kubernetes audit log, which records requests and not the states of objects: " +

@@ -60,9 +60,9 @@ type State struct {
 
 // Condition returns the condition of a type, or a zero one.
 func (p *Pod) Condition(conditionType string) Condition {
-	for _, condition := range p.Conditions {
-		if condition.Type == conditionType {
-			return condition
+	for i := range p.Conditions {
+		if p.Conditions[i].Type == conditionType {
+			return p.Conditions[i]
 		}
 	}
 	return Condition{}
@@ -74,19 +74,38 @@ func (p *Pod) Finished() bool { return p.Phase == "Succeeded" || p.Phase == "Fai
 // Read reads a pod in place: its strings share object's memory, which must not change while they are in use.
 func Read(object []byte) *Pod {
 	pod := new(Pod)
+	pod.Read(object)
+	return pod
+}
+
+// Read replaces the pod with another, and uses its lists again.
+func (p *Pod) Read(object []byte) {
+	p.Reset()
 	cursor := scan.Over(object)
 	c := &cursor
 	for key := range c.Fields {
 		switch key {
 		case "metadata":
-			pod.Metadata = ReadMetadata(c)
+			p.Metadata = ReadMetadata(c)
 		case "spec":
-			pod.readSpec(c)
+			p.readSpec(c)
 		case "status":
-			pod.readStatus(c)
+			p.readStatus(c)
 		}
 	}
-	return pod
+}
+
+// Reset lets go of the object that was read, and keeps the room in the lists.
+func (p *Pod) Reset() {
+	*p = Pod{
+		Init: emptied(p.Init), Regular: emptied(p.Regular), Ephemeral: emptied(p.Ephemeral), Conditions: emptied(p.Conditions),
+		InitStatuses: emptied(p.InitStatuses), RegularStatuses: emptied(p.RegularStatuses), EphemeralStatuses: emptied(p.EphemeralStatuses),
+	}
+}
+
+func emptied[T any](items []T) []T {
+	clear(items)
+	return items[:0]
 }
 
 func (p *Pod) readSpec(c *scan.Cursor) {
@@ -95,13 +114,21 @@ func (p *Pod) readSpec(c *scan.Cursor) {
 		case "nodeName":
 			p.Node = c.Text()
 		case "initContainers":
-			p.Init = list(c, readDeclared)
+			p.Init = readAllDeclared(c, p.Init)
 		case "containers":
-			p.Regular = list(c, readDeclared)
+			p.Regular = readAllDeclared(c, p.Regular)
 		case "ephemeralContainers":
-			p.Ephemeral = list(c, readDeclared)
+			p.Ephemeral = readAllDeclared(c, p.Ephemeral)
 		}
 	}
+}
+
+func readAllDeclared(c *scan.Cursor, room []Declared) []Declared {
+	room = room[:0]
+	for range c.Objects {
+		room = append(room, readDeclared(c))
+	}
+	return room
 }
 
 func readDeclared(c *scan.Cursor) (declared Declared) {
@@ -130,13 +157,16 @@ func (p *Pod) readStatus(c *scan.Cursor) {
 		case "nominatedNodeName":
 			p.NominatedNode = c.Text()
 		case "conditions":
-			p.Conditions = list(c, ReadCondition)
+			p.Conditions = p.Conditions[:0]
+			for range c.Objects {
+				p.Conditions = append(p.Conditions, ReadCondition(c))
+			}
 		case "initContainerStatuses":
-			p.InitStatuses = list(c, readContainer)
+			p.InitStatuses = readContainers(c, p.InitStatuses)
 		case "containerStatuses":
-			p.RegularStatuses = list(c, readContainer)
+			p.RegularStatuses = readContainers(c, p.RegularStatuses)
 		case "ephemeralContainerStatuses":
-			p.EphemeralStatuses = list(c, readContainer)
+			p.EphemeralStatuses = readContainers(c, p.EphemeralStatuses)
 		}
 	}
 }
@@ -156,6 +186,14 @@ func ReadCondition(c *scan.Cursor) (condition Condition) {
 		}
 	}
 	return condition
+}
+
+func readContainers(c *scan.Cursor, room []Container) []Container {
+	room = room[:0]
+	for range c.Objects {
+		room = append(room, readContainer(c))
+	}
+	return room
 }
 
 func readContainer(c *scan.Cursor) (container Container) {
@@ -204,11 +242,4 @@ func readState(c *scan.Cursor) (state State) {
 		}
 	}
 	return state
-}
-
-func list[T any](c *scan.Cursor, read func(*scan.Cursor) T) (items []T) {
-	for range c.Objects {
-		items = append(items, read(c))
-	}
-	return items
 }

@@ -31,10 +31,29 @@ func OverText(document string) Cursor { return Cursor{text: document} }
 // Fields yields each key of an object, with the cursor before its value.
 // After a break the cursor is of no more use.
 func (c *Cursor) Fields(yield func(key string) bool) {
-	for more := c.enter('{'); more && c.another(); {
-		key := c.Text()
+	if !c.enter('{') {
+		return
+	}
+	for text := c.text; ; {
+		// Nearly every key is plain, and has no space around it.
+		start, end := c.at+1, len(text)
+		if start < len(text) && text[start-1] == ',' {
+			start++
+		}
+		if start < len(text) && text[start-1] == '"' {
+			end = nextQuoteOrEscape(text, start)
+		}
+		var key string
+		switch {
+		case end+1 < len(text) && text[end] == '"' && text[end+1] == ':':
+			key, c.at = text[start:end], end+2
+		case c.another():
+			key = c.Text()
+		default:
+			return
+		}
 		c.peek()
-		start := c.at
+		start = c.at
 		if !yield(key) {
 			return
 		}

@@ -3,32 +3,28 @@ package scan
 import (
 	"encoding/binary"
 	"math/bits"
+	"unsafe"
 )
 
-// Most of an object is skipped, so skipping takes eight bytes at a time. A mask
-// has the top bit set in each byte of a word that is of interest.
+// Strings are searched a word at a time. Objects and arrays, which are most of
+// what is skipped, are taken a block at a time.
 const (
-	wordSize = 8
+	wordSize  = 8
+	blockSize = 64
+
 	eachByte = 0x0101010101010101
 	topBits  = 0x80 * eachByte
-	// caseBits turns square brackets into curly ones.
-	caseBits = 0x20 * eachByte
 )
 
-func wordAt(text string, at int) uint64 {
-	return binary.LittleEndian.Uint64([]byte(text[at : at+wordSize]))
-}
-
-func maskOf(word uint64, wanted byte) uint64 {
-	word ^= uint64(wanted) * eachByte
-	return ^((word&^topBits + 0x7f*eachByte) | word) & topBits
-}
+func bytesOf(text string) []byte { return unsafe.Slice(unsafe.StringData(text), len(text)) }
 
 // nextQuoteOrEscape returns len(text) or more if there is none.
 func nextQuoteOrEscape(text string, at int) int {
-	for ; at+wordSize <= len(text); at += wordSize {
-		word := wordAt(text, at)
-		if found := maskOf(word, '"') | maskOf(word, '\\'); found != 0 {
+	for data := bytesOf(text); at+wordSize <= len(data); at += wordSize {
+		word := binary.LittleEndian.Uint64(data[at:])
+		quotes, escapes := word^'"'*eachByte, word^'\\'*eachByte
+		// A borrow can mark a byte falsely, but only above one that is zero.
+		if found := ((quotes-eachByte)&^quotes | (escapes-eachByte)&^escapes) & topBits; found != 0 {
 			return at + bits.TrailingZeros64(found)/8
 		}
 	}
@@ -46,37 +42,68 @@ func afterString(text string, at int) int {
 	return at + 1
 }
 
-// afterNested starts behind the opening bracket.
+// afterNested starts behind the opening bracket. Each mask has a bit for each byte of a block.
 func afterNested(text string, at int) int {
-	// quoted is 1 inside a string.
-	for depth, quoted := 1, uint64(0); at < len(text); {
-		for ; at+wordSize <= len(text); at += wordSize {
-			word := wordAt(text, at)
-			// The product holds, in each byte, the number of quotes up to it.
-			inside := (maskOf(word, '"')>>7 + quoted) * eachByte << 7
-			closed := bits.OnesCount64(maskOf(word|caseBits, '}') &^ inside)
-			if closed >= depth || maskOf(word, '\\') != 0 {
-				break
-			}
-			depth += bits.OnesCount64(maskOf(word|caseBits, '{')&^inside) - closed
-			quoted = inside >> 63
+	// These carry over to the next block: quoted is all ones inside a string, and escaped is 1 behind a backslash.
+	var quoted, escaped uint64
+	var padded [blockSize]byte
+	for data, depth := bytesOf(text), 1; at < len(data); at += blockSize {
+		block := &padded
+		if len(data)-at >= blockSize {
+			block = (*[blockSize]byte)(data[at:])
+		} else {
+			copy(padded[:], data[at:])
 		}
-		// A word that holds an escape, or may hold the end, is taken by the byte.
-		for end := min(at+wordSize, len(text)); at < end; at++ {
-			switch next := text[at]; {
-			case next == '\\':
-				at++
-			case next == '"':
-				quoted ^= 1
-			case quoted == 1:
-			case next == '{' || next == '[':
-				depth++
-			case next == '}' || next == ']':
-				if depth--; depth == 0 {
-					return at + 1
-				}
+		quotes, backslashes, opens, closes := classify(block)
+
+		quotes, backslashes, escaped = quotes&^escaped, backslashes&^escaped, 0
+		for backslashes != 0 {
+			first := backslashes & -backslashes
+			quotes, backslashes, escaped = quotes&^(first<<1), backslashes&^(first|first<<1), first>>63
+		}
+		inside := runningParity(quotes) ^ quoted
+		quoted = -(inside >> 63)
+		opens, closes = opens&^inside, closes&^inside
+
+		if closed := bits.OnesCount64(closes); closed < depth {
+			depth += bits.OnesCount64(opens) - closed
+			continue
+		}
+		for ; closes != 0; closes &= closes - 1 {
+			if depth--; depth+bits.OnesCount64(opens&(closes^(closes-1))) == 0 {
+				return at + bits.TrailingZeros64(closes) + 1
 			}
 		}
+		depth += bits.OnesCount64(opens)
 	}
-	return at
+	return len(text)
+}
+
+// runningParity sets each bit that has an odd number of ones at or below it.
+func runningParity(mask uint64) uint64 {
+	mask ^= mask << 1
+	mask ^= mask << 2
+	mask ^= mask << 4
+	mask ^= mask << 8
+	mask ^= mask << 16
+	return mask ^ mask<<32
+}
+
+// classifyWords marks a block's quotes, backslashes, and opening and closing brackets of either shape.
+func classifyWords(block *[blockSize]byte) (quotes, backslashes, opens, closes uint64) {
+	for at := 0; at < blockSize; at += wordSize {
+		word := binary.LittleEndian.Uint64(block[at:])
+		curly := word | 0x20*eachByte
+		quotes |= matches(word, '"') << at
+		backslashes |= matches(word, '\\') << at
+		opens |= matches(curly, '{') << at
+		closes |= matches(curly, '}') << at
+	}
+	return quotes, backslashes, opens, closes
+}
+
+// matches has a bit for each byte of a word. The product gathers the bytes' top bits.
+func matches(word, wanted uint64) uint64 {
+	word ^= wanted * eachByte
+	return (^((word&^topBits + 0x7f*eachByte) | word) & topBits) * 0x0002040810204081 >> 56
 }

@@ -9,8 +9,10 @@ package workload
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"io"
 	"iter"
+	"os"
 	"slices"
 	"time"
 
@@ -92,4 +94,13 @@ func (s Stream) Write(out io.Writer) error {
 		}
 	}
 	return buffered.Flush()
+}
+
+// Save writes the events to a new recording file.
+func (s Stream) Save(path string) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.Write(file), file.Close())
 }

@@ -1,0 +1,113 @@
+// Package apiserver stands in for a Kubernetes API server, so that events can take
+// the recorder's path into podtape at a pace of the caller's choosing. Its lists
+// are empty, and its watches carry what Send is given.
+package apiserver
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/kubejson"
+)
+
+// Server listens on loopback until it is closed.
+type Server struct {
+	*httptest.Server
+	queues  map[string]chan events.Event
+	watched chan struct{}
+}
+
+// Start serves the resources that occur in a history. Send never waits for as many events as that has.
+func Start(history []events.Event) *Server {
+	s := &Server{queues: map[string]chan events.Event{}, watched: make(chan struct{}, len(history))}
+	routes := http.NewServeMux()
+	groups, discovery := &metav1.APIGroupList{}, map[string]*metav1.APIResourceList{}
+	for _, event := range history {
+		if s.queues[event.Key.Resource] != nil {
+			continue
+		}
+		version := kubejson.Text(event.Object, "apiVersion")
+		name, group, _ := strings.Cut(event.Key.Resource, ".")
+		root := "/api/" + version
+		if group != "" {
+			root = "/apis/" + version
+		}
+		if discovery[root] == nil {
+			discovery[root] = &metav1.APIResourceList{GroupVersion: version}
+			routes.Handle(root, answer(discovery[root]))
+			if group != "" {
+				preferred := metav1.GroupVersionForDiscovery{GroupVersion: version, Version: path.Base(version)}
+				groups.Groups = append(groups.Groups, metav1.APIGroup{Name: group, PreferredVersion: preferred})
+			}
+		}
+		discovery[root].APIResources = append(discovery[root].APIResources, metav1.APIResource{
+			Name: name, Kind: kubejson.Text(event.Object, "kind"), Namespaced: event.Key.Namespace != "", Verbs: []string{"list", "watch"},
+		})
+		s.queues[event.Key.Resource] = make(chan events.Event, len(history))
+		routes.Handle(root+"/"+name, s.collection(s.queues[event.Key.Resource]))
+	}
+	routes.Handle("/apis", answer(groups))
+	routes.Handle("/version", answer(struct{}{}))
+	routes.Handle("/api/v1/namespaces/kube-system", answer(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{UID: "bench"}}))
+	s.Server = httptest.NewServer(routes)
+	return s
+}
+
+func answer(body any) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(body) // It fails only for a client that has left.
+	}
+}
+
+func (s *Server) collection(queue <-chan events.Event) http.HandlerFunc {
+	list := answer(metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: "1"}})
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !r.URL.Query().Has("watch") {
+			list(w, r)
+			return
+		}
+		s.watched <- struct{}{}
+		for connection := http.NewResponseController(w); connection.Flush() == nil; {
+			select {
+			case event := <-queue:
+				fmt.Fprintf(w, `{"type":%q,"object":%s}`+"\n", event.Type, event.Object)
+			case <-r.Context().Done():
+				return
+			}
+		}
+	}
+}
+
+// Flags writes a kubeconfig to a file, and returns the flags that make podtape record this server.
+func (s *Server) Flags(file string) ([]string, error) {
+	config := fmt.Appendf(nil, `{"apiVersion":"v1","kind":"Config","current-context":"bench",
+		"clusters":[{"name":"bench","cluster":{"server":%q}}],"contexts":[{"name":"bench","context":{"cluster":"bench"}}]}`, s.URL)
+	return []string{"--kubeconfig", file, "--resources", strings.Join(slices.Sorted(maps.Keys(s.queues)), ",")}, os.WriteFile(file, config, 0o600)
+}
+
+// AwaitWatches returns once every resource is watched.
+func (s *Server) AwaitWatches(ctx context.Context) error {
+	for range s.queues {
+		select {
+		case <-s.watched:
+		case <-ctx.Done():
+			return fmt.Errorf("wait for the recorder's watches: %w", ctx.Err())
+		}
+	}
+	return nil
+}
+
+// Send hands an event to its resource's watch.
+func (s *Server) Send(event events.Event) { s.queues[event.Key.Resource] <- event }

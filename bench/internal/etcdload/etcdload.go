@@ -1,0 +1,90 @@
+// Package etcdload writes events to etcd as fast as it will take them.
+//
+// Each key belongs to one writer, and a writer waits for one transaction before it
+// sends the next, so a key's events keep their order. Events of different keys do not.
+package etcdload
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/podtape/podtape/events"
+)
+
+// All objects' keys begin with Prefix, and all pods' with PodPrefix.
+const (
+	Prefix    = "/registry/"
+	PodPrefix = Prefix + "pods/"
+)
+
+// Key returns the etcd key under which podtape serves an object.
+func Key(key events.Key) string { return Prefix + key.String() }
+
+// Shape is how many writers there are, and the most operations in a transaction.
+type Shape struct{ Writers, Operations int }
+
+func (s Shape) String() string { return fmt.Sprintf("%d × %d", s.Writers, s.Operations) }
+
+// Load is each writer's transactions.
+type Load [][]*pb.TxnRequest
+
+// Prepare packs events into transactions. etcd refuses one that names a key twice,
+// so an event goes into the first with room that follows its key's last.
+func Prepare(history []events.Event, shape Shape) Load {
+	load := make(Load, shape.Writers)
+	// All of a writer's transactions before its firstOpen are full.
+	firstOpen, earliest := make([]int, shape.Writers), map[string]int{}
+	for _, event := range history {
+		key := Key(event.Key)
+		writer := int(crc32.ChecksumIEEE([]byte(key)) % uint32(shape.Writers))
+		full := func(i int) bool { return i < len(load[writer]) && len(load[writer][i].Success) == shape.Operations }
+		for full(firstOpen[writer]) {
+			firstOpen[writer]++
+		}
+		place := max(firstOpen[writer], earliest[key])
+		for full(place) {
+			place++
+		}
+		if place == len(load[writer]) {
+			load[writer] = append(load[writer], &pb.TxnRequest{})
+		}
+		load[writer][place].Success = append(load[writer][place].Success, operation(key, event))
+		earliest[key] = place + 1
+	}
+	return load
+}
+
+func operation(key string, event events.Event) *pb.RequestOp {
+	if event.Type == events.Deleted {
+		return &pb.RequestOp{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: []byte(key)}}}
+	}
+	return &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: []byte(key), Value: event.Object}}}
+}
+
+// Write returns once etcd has acknowledged every transaction, with the revision that it reached.
+func (l Load) Write(ctx context.Context, client *clientv3.Client) (revision int64, err error) {
+	kv, reached := clientv3.RetryKVClient(client), make([]int64, len(l))
+	writers, ctx := errgroup.WithContext(ctx)
+	for writer, transactions := range l {
+		writers.Go(func() error {
+			for _, transaction := range transactions {
+				answer, err := kv.Txn(ctx, transaction)
+				if err != nil {
+					return fmt.Errorf("write to etcd: %w", err)
+				}
+				reached[writer] = answer.Header.Revision
+			}
+			return nil
+		})
+	}
+	err = writers.Wait()
+	for _, last := range reached {
+		revision = max(revision, last)
+	}
+	return revision, err
+}

@@ -1,0 +1,89 @@
+// Package reads times questions through etcd's client, whoever answers them. Every
+// answer is checked against the workload itself, so two servers that pass agree.
+package reads
+
+import (
+	"errors"
+	"hash/maphash"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/podtape/podtape/bench/internal/etcdload"
+	"github.com/podtape/podtape/events"
+)
+
+// ErrWrongAnswer means that a server's answer is not what the workload holds.
+var ErrWrongAnswer = errors.New("wrong answer")
+
+// Model is what a history's answers must be.
+//
+// etcd gives a whole transaction one revision and commits its writers' in any order,
+// so its revisions are not podtape's. The two hold the same state only at
+// checkpoints: places in the history where every writer has finished all that came before.
+type Model struct {
+	// Checkpoints are counts of events, and so podtape's revisions.
+	Checkpoints []int64
+	// pods holds each checkpoint's pods, sorted by key.
+	pods [][]entry
+	// end holds all objects that are alive after the last event, sorted by key.
+	end    []entry
+	events int
+	chains chains
+}
+
+// entry stands for a key and its value. The zero version is a deletion.
+type entry struct {
+	key     string
+	version int64
+	value   uint64
+}
+
+var seed = maphash.MakeSeed()
+
+func entryOf(key string, version int64, value []byte) entry {
+	return entry{key, version, maphash.Bytes(seed, value)}
+}
+
+// chains has for each key a hash of its entries, in their order.
+type chains map[string]uint64
+
+func (c chains) add(e entry) {
+	c[e.key] = maphash.Comparable(seed, [3]uint64{c[e.key], uint64(e.version), e.value})
+}
+
+// NewModel puts checkpoints at even distances in the history's second half, where
+// the live set has its full size. Its end is not among them: they are all past revisions.
+func NewModel(history []events.Event, checkpoints int) *Model {
+	m := &Model{events: len(history), chains: chains{}}
+	for i := range checkpoints {
+		m.Checkpoints = append(m.Checkpoints, int64(len(history)*(checkpoints+i)/(2*checkpoints)))
+	}
+	alive := map[string]entry{}
+	sorted := func(prefix string) (entries []entry) {
+		for _, key := range slices.Sorted(maps.Keys(alive)) {
+			if strings.HasPrefix(key, prefix) {
+				entries = append(entries, alive[key])
+			}
+		}
+		return entries
+	}
+	for i, event := range history {
+		key := etcdload.Key(event.Key)
+		if event.Type == events.Deleted {
+			delete(alive, key)
+			m.chains.add(entryOf(key, 0, nil))
+		} else {
+			alive[key] = entryOf(key, alive[key].version+1, event.Object)
+			m.chains.add(alive[key])
+		}
+		if slices.Contains(m.Checkpoints, int64(i+1)) {
+			m.pods = append(m.pods, sorted(etcdload.PodPrefix))
+		}
+	}
+	m.end = sorted(etcdload.Prefix)
+	return m
+}
+
+// Pods returns how many pods are alive at the last checkpoint.
+func (m *Model) Pods() int { return len(m.pods[len(m.pods)-1]) }

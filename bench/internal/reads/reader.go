@@ -1,0 +1,107 @@
+package reads
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/podtape/podtape/bench/internal/etcdload"
+	"github.com/podtape/podtape/bench/internal/report"
+)
+
+// stallWait is how long a catch-up may be silent before events count as missing.
+const stallWait = 2 * time.Minute
+
+// Reader asks one server.
+type Reader struct {
+	*Model
+	Client *clientv3.Client
+	// Revisions is the server's own revision at each of the model's checkpoints.
+	Revisions []int64
+}
+
+// Gets times reads of one pod. The seed picks the checkpoints and the pods.
+func (r Reader) Gets(ctx context.Context, count int, seed uint64) (times report.Samples, err error) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	for range count {
+		checkpoint := random.IntN(len(r.pods))
+		i := random.IntN(len(r.pods[checkpoint]))
+		want := r.pods[checkpoint][i : i+1]
+		if err := r.get(ctx, &times, want, checkpoint, want[0].key); err != nil {
+			return nil, err
+		}
+	}
+	return times, nil
+}
+
+// Lists times a read of all pods at each checkpoint. The seed picks the order.
+func (r Reader) Lists(ctx context.Context, seed uint64) (times report.Samples, err error) {
+	for _, checkpoint := range rand.New(rand.NewPCG(seed, 1)).Perm(len(r.pods)) {
+		if err := r.get(ctx, &times, r.pods[checkpoint], checkpoint, etcdload.PodPrefix, clientv3.WithPrefix()); err != nil {
+			return nil, err
+		}
+	}
+	return times, nil
+}
+
+func (r Reader) get(ctx context.Context, times *report.Samples, want []entry, checkpoint int, key string, options ...clientv3.OpOption) error {
+	// A lone member's own state is current, so etcd is spared its round of raft.
+	options = append(options, clientv3.WithRev(r.Revisions[checkpoint]), clientv3.WithSerializable())
+	began := time.Now()
+	answer, err := r.Client.Get(ctx, key, options...)
+	times.AddDuration(time.Since(began))
+	if err != nil {
+		return err
+	}
+	if !matches(answer, want) {
+		return fmt.Errorf("%w for %s at revision %d", ErrWrongAnswer, key, r.Revisions[checkpoint])
+	}
+	return nil
+}
+
+// CheckEnd reads all of a server's objects, which must be those that the history leaves alive.
+func (m *Model) CheckEnd(ctx context.Context, client *clientv3.Client) error {
+	answer, err := client.Get(ctx, etcdload.Prefix, clientv3.WithPrefix())
+	if err == nil && !matches(answer, m.end) {
+		err = fmt.Errorf("%w: the %d live objects are not the workload's %d", ErrWrongAnswer, len(answer.Kvs), len(m.end))
+	}
+	return err
+}
+
+func matches(answer *clientv3.GetResponse, want []entry) bool {
+	return slices.EqualFunc(answer.Kvs, want, func(got *mvccpb.KeyValue, want entry) bool { return received(got) == want })
+}
+
+func received(kv *mvccpb.KeyValue) entry { return entryOf(string(kv.Key), kv.Version, kv.Value) }
+
+// CatchUp times a watch of everything from revision 1, until it has every event.
+func (r Reader) CatchUp(ctx context.Context) (time.Duration, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stalled := time.AfterFunc(stallWait, cancel)
+	defer stalled.Stop()
+	got, count, began := chains{}, 0, time.Now()
+	for response := range r.Client.Watch(ctx, etcdload.Prefix, clientv3.WithPrefix(), clientv3.WithRev(1)) {
+		if err := response.Err(); err != nil {
+			return 0, err
+		}
+		for _, event := range response.Events {
+			got.add(received(event.Kv))
+		}
+		if count += len(response.Events); count >= r.events {
+			break
+		}
+		stalled.Reset(stallWait)
+	}
+	elapsed := time.Since(began)
+	if !maps.Equal(got, r.chains) {
+		return 0, fmt.Errorf("%w: a watch's %d events are not the workload's %d, in each key's order", ErrWrongAnswer, count, r.events)
+	}
+	return elapsed, nil
+}

@@ -1,0 +1,186 @@
+package suite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/podtape/podtape/bench/internal/process"
+	"github.com/podtape/podtape/bench/internal/report"
+	"github.com/podtape/podtape/bench/internal/workload"
+)
+
+const (
+	historyFactor = 10
+	startUps      = 7
+	// A read's cost depends on how deep in a segment it falls, so the moments span about one.
+	moments        = 10
+	momentsApart   = 2
+	leastAskedFor  = 50 * time.Millisecond
+	timelineSource = "crashloop"
+)
+
+// question is asked at each moment. Its answer's items are under a field.
+type question struct {
+	name, path, field string
+	parameters        func(m moment) url.Values
+}
+
+// moment is the start of one of the workload's copies, and a pod that is alive then.
+// All such moments have alike live sets and alike minutes before them.
+type moment struct {
+	at             time.Time
+	namespace, pod string
+}
+
+func (m moment) text() string { return m.at.Format(time.RFC3339Nano) }
+
+func (m moment) minute(more url.Values) url.Values {
+	window := url.Values{"from": {m.at.Add(-time.Minute).Format(time.RFC3339Nano)}, "to": {m.text()}}
+	maps.Copy(window, more)
+	return window
+}
+
+var questions = []question{
+	{"one timeline", "/v1/timeline", "pods", func(m moment) url.Values {
+		return url.Values{"target": {m.pod}, "namespace": {m.namespace}}
+	}},
+	{"a list", "/v1/objects", "items", func(m moment) url.Values {
+		return url.Values{"resource": {"pods"}, "at": {m.text()}, "limit": {"5000"}}
+	}},
+	{"a one-minute `find`", "/v1/find", "pods", func(m moment) url.Values { return m.minute(url.Values{"unready": {"true"}}) }},
+	{"a one-minute `incidents`", "/v1/incidents", "incidents", func(m moment) url.Values { return m.minute(nil) }},
+}
+
+// side is one of the two stores, with a sample of each figure for each run.
+type side struct {
+	dir             string
+	memory, startUp report.Samples
+	times           map[string]report.Samples
+	// items counts what each question's answers held in the last run.
+	items map[string]int
+}
+
+func (s *Suite) history(ctx context.Context) error {
+	if err := s.ensureStore(ctx); err != nil {
+		return err
+	}
+	return s.inFolder(func(dir string) error {
+		options := s.Workload
+		options.Events *= historyFactor
+		s.Progress("streaming %s events", report.Count(options.Events))
+		usage, err := s.importStream(ctx, dir, s.Script.History(options))
+		if err != nil {
+			return err
+		}
+		const tenfold = "At ten times the history: "
+		speed := report.Row{Measure: fmt.Sprintf("Ingest of %s events, streamed", report.Count(options.Events)), Unit: "events/s"}
+		disk := report.Row{Measure: tenfold + "disk an event", Unit: "bytes", Target: report.AtMost(100)}
+		memory := report.Row{Measure: tenfold + "memory during ingest", Unit: "MiB", Target: report.RatioAtMost(1.3)}
+		speed.Podtape.AddRate(options.Events, usage.Elapsed)
+		memory.Podtape.AddSize(usage.Peak)
+		memory.Baseline.AddSize(s.storeUsage.Peak)
+		if err := addDisk(&disk.Podtape, dir, options.Events); err != nil {
+			return err
+		}
+		short, long := &side{dir: s.store, times: map[string]report.Samples{}}, &side{dir: dir, times: map[string]report.Samples{}}
+		for run := range s.Runs {
+			s.Progress("run %d: asking both stores", run+1)
+			if err := errors.Join(s.ask(ctx, short), s.ask(ctx, long)); err != nil {
+				return err
+			}
+		}
+		s.Report.Add(speed, disk, memory,
+			report.Row{Measure: tenfold + "memory during queries", Unit: "MiB", Podtape: long.memory, Baseline: short.memory, Target: memory.Target},
+			report.Row{Measure: tenfold + "start-up", Unit: "ms", Podtape: long.startUp, Baseline: short.startUp, Target: memory.Target})
+		sizes := ""
+		for _, q := range questions {
+			s.Report.Add(report.Row{Measure: tenfold + q.name, Unit: "ms", Podtape: long.times[q.name], Baseline: short.times[q.name], Target: memory.Target})
+			sizes += fmt.Sprintf("; %s %s against %s", q.name, report.Count(long.items[q.name]/moments), report.Count(short.items[q.name]/moments))
+		}
+		s.Report.Note("Ten times the history: the long one is imported once, while its generator shares the cores. Each question is asked "+
+			"over HTTP at %d alike moments in each history's last five minutes, and a run's figure is the mean over them. Start-up is the "+
+			"median of %d, from exec to ready. Items in an answer%s.", moments, startUps, ":"+sizes[1:])
+		return nil
+	})
+}
+
+func (s *Suite) ask(ctx context.Context, store *side) error {
+	settle()
+	var starts report.Samples
+	for i := range startUps {
+		err := s.Podtape.Serve(ctx, process.ServeOptions{Dir: store.dir}, func(server *process.Server) error {
+			if starts.AddDuration(server.StartUp); i < startUps-1 {
+				return nil
+			}
+			return s.askQuestions(ctx, server, store)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	store.startUp.Add(starts.Median())
+	return nil
+}
+
+func (s *Suite) askQuestions(ctx context.Context, server *process.Server, store *side) error {
+	chosen, err := s.lastMoments(ctx, server)
+	if err != nil {
+		return err
+	}
+	store.items = map[string]int{}
+	for _, q := range questions {
+		mean := 0.0
+		for _, m := range chosen {
+			var times report.Samples
+			var answer []byte
+			// A quick question is repeated, so that one hiccup does not decide its figure.
+			for first := time.Now(); len(times) == 0 || time.Since(first) < leastAskedFor; {
+				began := time.Now()
+				if answer, err = server.Ask(ctx, q.path, q.parameters(m)); err != nil {
+					return err
+				}
+				times.AddDuration(time.Since(began))
+			}
+			mean += times.Median() / moments
+			store.items[q.name] += int(gjson.GetBytes(answer, q.field+".#").Int())
+		}
+		if store.items[q.name] == 0 {
+			return fmt.Errorf("%s found nothing", q.name)
+		}
+		store.times[q.name] = append(store.times[q.name], mean)
+	}
+	store.memory.AddSize(server.Peak())
+	return nil
+}
+
+func (s *Suite) lastMoments(ctx context.Context, server *process.Server) ([]moment, error) {
+	status, err := server.Ask(ctx, "/v1/status", nil)
+	if err != nil {
+		return nil, err
+	}
+	newest := int(gjson.GetBytes(status, "to").Time().Sub(s.Script.Begin()) / s.Script.Interval())
+	var chosen []moment
+	for i := range moments {
+		// A very short history has too few copies, and repeats its earliest moment.
+		number := max(newest-i*momentsApart, min(newest, 5))
+		m := moment{
+			at:        s.Script.Begin().Add(time.Duration(number) * s.Script.Interval()),
+			namespace: workload.Namespace(timelineSource, max(number-workload.Overlap/2, 0)),
+		}
+		pods, err := server.Ask(ctx, "/v1/objects", url.Values{"resource": {"pods"}, "namespace": {m.namespace}, "at": {m.text()}})
+		if err != nil {
+			return nil, err
+		}
+		if m.pod = gjson.GetBytes(pods, "items.0.metadata.name").Str; m.pod == "" {
+			return nil, fmt.Errorf("%s has no pod at %s", m.namespace, m.text())
+		}
+		chosen = append(chosen, m)
+	}
+	return chosen, nil
+}

@@ -25,9 +25,9 @@ import (
 const leastEvents = 10_000
 
 type options struct {
-	podtape, etcd, only, scratch, write string
-	workload                            workload.Options
-	runs, pods                          int
+	podtape, etcd, only, scratch, dripScratch, write string
+	workload                                         workload.Options
+	runs, pods                                       int
 }
 
 func main() {
@@ -41,6 +41,7 @@ func main() {
 	flag.IntVar(&o.pods, "pods", 150_000, "the live pods of the largest cluster")
 	flag.StringVar(&o.only, "only", strings.Join(groupNames(), ","), "the `groups` of rows to measure")
 	flag.StringVar(&o.scratch, "scratch", os.TempDir(), "a `folder` on the disk to measure, with 5 GB free; it is left as it was")
+	flag.StringVar(&o.dripScratch, "drip-scratch", "/dev/shm", "a `folder` for the slow drip, which measures no time and is quicker in memory")
 	flag.StringVar(&o.write, "write", "", "write the workload to this `file`, and measure nothing")
 	flag.Parse()
 
@@ -92,7 +93,10 @@ func run(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
-	s := &suite.Suite{Podtape: process.Podtape(o.podtape), Script: script, Workload: o.workload, Runs: o.runs, Pods: o.pods, Scratch: scratch}
+	s := &suite.Suite{
+		Podtape: process.Podtape(o.podtape), Script: script, Workload: o.workload,
+		Runs: o.runs, Pods: o.pods, Scratch: scratch, DripScratch: o.dripScratch,
+	}
 	if o.etcd != "off" {
 		s.Etcd = process.Etcd(o.etcd)
 	}

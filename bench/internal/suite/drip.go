@@ -24,7 +24,7 @@ func (s *Suite) drip(ctx context.Context) error {
 		return err
 	}
 	s.Progress("dripping it")
-	return s.inFolder(func(dir string) error {
+	return inFolderUnder(s.DripScratch, func(dir string) error {
 		result, err := drip.Run(ctx, drip.Job{Dir: dir, Workload: options})
 		if err := errors.Join(err, addDisk(&stopped.Podtape, dir, options.Events)); err != nil {
 			return err
@@ -35,8 +35,8 @@ func (s *Suite) drip(ctx context.Context) error {
 		})
 		s.Report.Note("Slow drip: the workload slowed %d times, over %.1f simulated hours, 1 to %d events at a time, with a clean restart every %.0f hours "+
 			"(%d in all) and no compaction but the store's own. With the marks that the recorder and the NATS publisher would save, that is %s appends. "+
-			"The store and timelines are those compiled into the benchmark, with default options, on real files and a simulated clock.",
-			dripSlowdown, result.Simulated.Hours(), drip.MostAtOnce, drip.RestartEvery.Hours(), result.Restarts, report.Count(result.Appends))
+			"The store and timelines are those compiled into the benchmark, with default options, on a simulated clock, with their files under %s.",
+			dripSlowdown, result.Simulated.Hours(), drip.MostAtOnce, drip.RestartEvery.Hours(), result.Restarts, report.Count(result.Appends), s.DripScratch)
 		return nil
 	})
 }

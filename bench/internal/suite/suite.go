@@ -48,9 +48,11 @@ type Suite struct {
 	// Runs is how often each figure is taken, and Pods the size of the largest cluster.
 	Runs, Pods int
 	// Scratch is an empty folder, which the caller deletes afterwards.
-	Scratch  string
-	Progress func(format string, args ...any)
-	Report   report.Report
+	Scratch string
+	// DripScratch may be in memory: the drip's sizes do not depend on its many syncs, but its duration does.
+	DripScratch string
+	Progress    func(format string, args ...any)
+	Report      report.Report
 
 	collected []events.Event
 	// file holds the workload, and store is an import of it that took storeUsage.
@@ -60,8 +62,10 @@ type Suite struct {
 }
 
 // inFolder calls use with the path for a data folder, and deletes that afterwards.
-func (s *Suite) inFolder(use func(dir string) error) error {
-	parent, err := os.MkdirTemp(s.Scratch, "")
+func (s *Suite) inFolder(use func(dir string) error) error { return inFolderUnder(s.Scratch, use) }
+
+func inFolderUnder(scratch string, use func(dir string) error) error {
+	parent, err := os.MkdirTemp(scratch, "podtape-bench-")
 	if err != nil {
 		return err
 	}

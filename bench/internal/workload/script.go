@@ -55,7 +55,7 @@ func Load() (*Script, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the built-in recording: %w", err)
 	}
-	c := &cutter{generated: generatedWords(recorded), numbers: map[token]int{}, known: map[string]form{}}
+	c := &cutter{generated: generatedWords(recorded), numbers: map[token]int{}, known: map[string]form{}, literals: map[string]string{}}
 	script := &Script{begin: recorded[0].Time}
 	alive := map[string]step{}
 	for _, event := range recorded {
@@ -129,6 +129,15 @@ type cutter struct {
 	tokens    []token
 	numbers   map[token]int
 	known     map[string]form
+	literals  map[string]string
+}
+
+// share keeps one copy of equal literals, so that they fit the processor's cache.
+func (c *cutter) share(literal string) string {
+	if _, found := c.literals[literal]; !found {
+		c.literals[literal] = literal
+	}
+	return c.literals[literal]
 }
 
 func (c *cutter) number(t token) int {
@@ -164,12 +173,12 @@ func (c *cutter) cutObject(object string) form {
 		}
 		for _, p := range parts {
 			if literal.WriteString(p.literal); p.token != noToken {
-				whole = append(whole, part{literal.String(), p.token})
+				whole = append(whole, part{c.share(literal.String()), p.token})
 				literal.Reset()
 			}
 		}
 	}
-	return append(whole, part{literal.String(), noToken})
+	return append(whole, part{c.share(literal.String()), noToken})
 }
 
 func (c *cutter) cutString(text string) form {

@@ -1,0 +1,80 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/kubejson"
+	"github.com/podtape/podtape/store"
+)
+
+// VersionsRequest asks which version of an object held at a moment.
+type VersionsRequest struct {
+	Resource  string `query:"resource" required:"true" doc:"A plural, kind or short name, as kubectl takes it."`
+	Name      string `query:"name" required:"true"`
+	Namespace string `query:"namespace" doc:"Needed for a namespaced resource."`
+	At        string `query:"at" doc:"The moment. The default is the history's end."`
+	TZ        string `query:"tz" doc:"The zone of a moment that names none. The default is UTC."`
+}
+
+// Versions places a moment among the versions under a name. Objects and diffs can then be asked for by revision.
+type Versions struct {
+	Previous *VersionStamp `json:"previous,omitempty" doc:"The version before the current one, if the history holds it."`
+	Current  *VersionStamp `json:"current,omitempty" doc:"Absent if nothing had the name at that moment."`
+	Next     *VersionStamp `json:"next,omitempty" doc:"The first change after the moment, which may be a deletion."`
+}
+
+// VersionStamp says when a version was written.
+type VersionStamp struct {
+	Revision int64     `json:"revision"`
+	Time     time.Time `json:"time,omitzero" doc:"Absent if the version is older than the history still held."`
+	UID      string    `json:"uid"`
+}
+
+// Versions returns the version of an object at a moment, and its neighbours.
+func (s *Service) Versions(ctx context.Context, request VersionsRequest) (*Versions, error) {
+	h, err := s.held(request.TZ)
+	if err != nil {
+		return nil, err
+	}
+	at, err := h.at(request.At)
+	if err != nil {
+		return nil, err
+	}
+	r, namespace, err := h.recorded(ctx, request.Resource, request.Namespace, at)
+	if err != nil {
+		return nil, err
+	}
+	if r.namespaced && namespace == "" {
+		return nil, fail(Invalid, "%s are namespaced, so name a namespace", r.name)
+	}
+	key, result := events.Key{Resource: r.name, Namespace: namespace, Name: request.Name}, &Versions{}
+	if result.Current, err = h.stamp(key, at.revision); err == nil && result.Current != nil {
+		result.Previous, err = h.stamp(key, result.Current.Revision-1)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for change, err := range s.Store.Versions(ctx, key, at.revision+1, h.Revision) {
+		result.Next = &VersionStamp{change.Revision, change.Time, kubejson.UID(change.Object)}
+		return result, err
+	}
+	return result, nil
+}
+
+// stamp returns nil if the history holds no such object at that revision.
+func (h *held) stamp(key events.Key, revision int64) (*VersionStamp, error) {
+	object, err := h.store.Get(key, revision)
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrCompacted) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	stamp := &VersionStamp{Revision: object.Revision, UID: kubejson.UID(object.JSON)}
+	if object.Revision >= h.FirstRevision {
+		stamp.Time, err = h.store.TimeOf(object.Revision)
+	}
+	return stamp, err
+}

@@ -31,6 +31,8 @@ type Batch struct {
 type request struct {
 	Batch
 	size int
+	// expired, if not 0, is the last revision to forget.
+	expired int64
 	// revision and err are set before done is closed.
 	revision int64
 	err      error
@@ -51,7 +53,7 @@ type request struct {
 //   - removes the white space from an object of several lines;
 //   - blanks a Secret's values and its last-applied annotation.
 func (s *Store) Append(ctx context.Context, batch Batch) (int64, error) {
-	r := &request{Batch: Batch{Events: make([]events.Event, len(batch.Events)), Marks: batch.Marks}, done: make(chan struct{})}
+	r := &request{Batch: Batch{Events: make([]events.Event, len(batch.Events)), Marks: batch.Marks}}
 	for name, value := range batch.Marks {
 		r.size += len(name) + len(value)
 	}
@@ -67,6 +69,11 @@ func (s *Store) Append(ctx context.Context, batch Batch) (int64, error) {
 		}
 		r.Events[i] = event
 	}
+	return s.submit(ctx, r)
+}
+
+func (s *Store) submit(ctx context.Context, r *request) (int64, error) {
+	r.done = make(chan struct{})
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
@@ -157,7 +164,7 @@ func (s *Store) sequence(group []*request) (revlog.Batch, error) {
 					return batch, err
 				}
 			}
-			if alive != nil && kubejson.UID(alive) != kubejson.UID(event.Object) {
+			if alive != nil && kubejson.Identify(alive).UID != kubejson.Identify(event.Object).UID {
 				add(events.Event{Time: newest, Type: events.Deleted, Inferred: true, Late: event.Late, Key: event.Key, Object: bytes.Clone(alive)})
 				alive = nil
 			}
@@ -169,14 +176,14 @@ func (s *Store) sequence(group []*request) (revlog.Batch, error) {
 			add(event)
 		}
 		maps.Copy(batch.Marks, r.Marks)
-		r.revision = batch.End().Revision
+		batch.Expired, r.revision = max(batch.Expired, r.expired), batch.End().Revision
 	}
 	return batch, nil
 }
 
 // commit makes a batch durable, then readable, and only then visible.
 func (s *Store) commit(batch revlog.Batch) error {
-	if len(batch.Events)+len(batch.Marks) == 0 {
+	if len(batch.Events)+len(batch.Marks) == 0 && batch.Expired == 0 {
 		return nil
 	}
 	if err := s.log.Append(context.Background(), batch); err != nil {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -54,7 +55,10 @@ func (s *Store) compactOnSchedule() {
 // Compact brings the store to its smallest now, as after a large import. It is
 // never required: an open store compacts itself.
 func (s *Store) Compact(ctx context.Context) error {
-	return s.compact(ctx, len(s.view.Load().Segments))
+	if err := s.compact(ctx, len(s.view.Load().Segments)); err != nil {
+		return err
+	}
+	return s.use(func() error { return s.history.MergeIndexes(ctx) })
 }
 
 // compact trims the log, and merges the segments before end.
@@ -63,7 +67,7 @@ func (s *Store) compact(ctx context.Context, end int) error {
 		c := &s.compactor
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if err := s.trimLog(ctx); err != nil || end <= c.unmerged {
+		if err := errors.Join(s.dropExpired(ctx), s.trimLog(ctx)); err != nil || end <= c.unmerged {
 			return err
 		}
 		sealed := len(s.view.Load().Segments) - 1

@@ -75,3 +75,11 @@ func pod(name string, version int) events.Event {
 	return events.Event{Object: fmt.Appendf(nil,
 		`{"kind":"Pod","apiVersion":"v1","metadata":{"name":%q,"namespace":"shop","uid":"uid-%[1]s","resourceVersion":"%d"}}`, name, version)}
 }
+
+// firstError returns the error of a sequence's first element.
+func firstError[T any](sequence iter.Seq2[T, error]) error {
+	for _, err := range sequence {
+		return err
+	}
+	return nil
+}

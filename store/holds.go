@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"iter"
 	"sync"
+	"time"
 
 	"github.com/podtape/podtape/events"
 	"github.com/podtape/podtape/internal/kubejson"
+	"github.com/podtape/podtape/store/internal/history"
 )
 
 // Holds reports whether the history has an event with this one's UID,
@@ -21,7 +24,7 @@ func (s *Store) Holds(ctx context.Context, event events.Event) (bool, error) {
 		}
 	}
 	state := s.view.Load()
-	version := kubejson.ResourceVersion(event.Object)
+	version := kubejson.Identify(event.Object).ResourceVersion
 	number := kubejson.VersionNumber(version)
 	if number > state.Resources[event.Key.Resource].HighestVersion {
 		return false, nil
@@ -35,13 +38,13 @@ func (s *Store) Holds(ctx context.Context, event events.Event) (bool, error) {
 	path, head := event.Key.String(), state.Position.Revision
 
 	search := s.searches.recall(path)
-	spans := [][2]int64{{search.matched + 1, head}, {1, search.matched}}
+	spans := [][2]int64{{search.matched + 1, head}, {0, search.matched}}
 	if search.through > 0 && number > search.highest {
 		spans = [][2]int64{{search.through + 1, head}}
 	}
 	highest := search.highest
 	for _, span := range spans {
-		for held, err := range s.versions(ctx, event.Key, span[0], span[1], false) {
+		for held, err := range s.heldVersions(ctx, event.Key, span[0], span[1]) {
 			if err != nil {
 				return false, err
 			}
@@ -67,7 +70,7 @@ func (s *Store) HighestVersion(ctx context.Context, key events.Key) (uint64, err
 		return s.view.Load().Resources[key.Resource].HighestVersion, nil
 	}
 	search, head := s.searches.recall(key.String()), s.Revision()
-	for held, err := range s.versions(ctx, key, search.through+1, head, false) {
+	for held, err := range s.heldVersions(ctx, key, search.through+1, head) {
 		if err != nil {
 			return 0, err
 		}
@@ -76,6 +79,40 @@ func (s *Store) HighestVersion(ctx context.Context, key events.Key) (uint64, err
 	search.through = head
 	s.searches.remember(key.String(), search)
 	return search.highest, nil
+}
+
+// heldVersions passes over what has expired, but for the version that was alive
+// at the horizon. It leaves out the times, which cost a read.
+func (s *Store) heldVersions(ctx context.Context, key events.Key, from, to int64) iter.Seq2[Change, error] {
+	return func(yield func(Change, error) bool) {
+		for next, more := from, true; more; {
+			var page []history.Version
+			err := s.read(ctx, 0, 0, func(r *history.Reader) (err error) {
+				if expired := r.State.Expired; next <= expired {
+					var alive history.Version
+					if expired > 0 {
+						alive, err = r.Alive(key.String(), expired)
+					}
+					if next = expired + 1; alive.Object != nil {
+						page = append(page, alive)
+					}
+				} else if next <= to {
+					page, next, err = r.Versions(key, next, to, firstPage*firstPage)
+				}
+				return err
+			})
+			if err != nil {
+				yield(Change{}, err)
+				return
+			}
+			for _, version := range page {
+				if !yield(changeOf(key, time.Time{}, version), nil) {
+					return
+				}
+			}
+			more = next <= to
+		}
+	}
 }
 
 // search is what earlier lookups learnt of one key. With it, a file that repeats

@@ -15,6 +15,8 @@ import (
 type model struct {
 	changes []Change
 	marks   map[string][]byte
+	// expired is the last revision that the store has forgotten. The model forgets nothing.
+	expired int64
 }
 
 func (m model) head() int64 { return int64(len(m.changes)) }
@@ -31,7 +33,7 @@ func metaOf(object []byte) (meta struct{ UID, ResourceVersion string }) {
 
 // with returns the model after a batch, whose events have their keys and times.
 func (m model) with(batch Batch) model {
-	m = model{slices.Clone(m.changes), maps.Collect(maps.All(m.marks))}
+	m = model{slices.Clone(m.changes), maps.Collect(maps.All(m.marks)), m.expired}
 	add := func(event events.Event) {
 		event.Revision = m.head() + 1
 		change := Change{event, event.Revision, 1}
@@ -87,7 +89,7 @@ func (m model) list(keys Range, revision int64) []Object {
 }
 
 func (m model) events(from, to int64, match func(events.Key) bool) (picked []Change) {
-	for _, c := range m.changes {
+	for _, c := range m.changes[m.expired:] {
 		if c.Revision >= from && c.Revision <= to && (match == nil || match(c.Key)) {
 			picked = append(picked, c)
 		}
@@ -101,26 +103,34 @@ func (m model) revisionAt(moment time.Time) (revision int64) {
 			revision = c.Revision
 		}
 	}
-	return revision
+	return max(revision, m.expired)
+}
+
+// held returns a key's events that have not expired, after the version that was alive then.
+func (m model) held(key events.Key) []Change {
+	held := m.events(0, m.head(), func(k events.Key) bool { return k == key })
+	if alive, ok := m.get(key, m.expired); ok {
+		held = append(held, m.changes[alive.Revision-1])
+	}
+	return held
 }
 
 func (m model) holds(event events.Event) bool {
-	return slices.ContainsFunc(m.changes, func(c Change) bool {
-		return c.Key == event.Key && (c.Type == events.Deleted) == (event.Type == events.Deleted) && metaOf(c.Object) == metaOf(event.Object)
+	return slices.ContainsFunc(m.held(event.Key), func(c Change) bool {
+		return (c.Type == events.Deleted) == (event.Type == events.Deleted) && metaOf(c.Object) == metaOf(event.Object)
 	})
 }
 
 func (m model) highestVersion(key events.Key) (highest uint64) {
-	for _, c := range m.changes {
-		if c.Key == key {
-			version, _ := strconv.ParseUint(metaOf(c.Object).ResourceVersion, 10, 64)
-			highest = max(highest, version)
-		}
+	for _, c := range m.held(key) {
+		version, _ := strconv.ParseUint(metaOf(c.Object).ResourceVersion, 10, 64)
+		highest = max(highest, version)
 	}
 	return highest
 }
 
 func (m model) find(resource, name string, from, to int64) (keys []events.Key) {
+	from = max(from, m.expired+1)
 	for _, c := range m.changes[:to] {
 		if c.Key.Resource != resource || c.Key.Name != name || from > to || slices.Contains(keys, c.Key) {
 			continue

@@ -18,7 +18,7 @@ import (
 	"github.com/podtape/podtape/store/internal/history"
 )
 
-// TestStoreEqualsModel runs random appends, compactions, reopenings and power
+// TestStoreEqualsModel runs random appends, compactions, expiries, reopenings and power
 // cuts. A cut strikes at a random file operation, in the middle of whatever is
 // going on, and keeps a random share of the unsynced data. To repeat a failure:
 //
@@ -98,12 +98,21 @@ func (w *world) strike() {
 }
 
 func (w *world) step() {
-	switch w.random.IntN(10) {
+	switch w.random.IntN(12) {
 	case 0:
 		must(w.t, w.store.Compact(w.t.Context()))
 	case 1:
 		must(w.t, w.store.Close())
 		w.open()
+	case 2:
+		head := w.model.head()
+		first := min(head, w.model.expired+1+w.random.Int64N(1+(head-w.model.expired)/2))
+		if segments := w.store.state().Segments; len(segments) > 0 && w.random.IntN(2) == 0 {
+			first = segments[w.store.state().SegmentOf(first)].Start
+		}
+		w.locked(func() { w.attempted.expired = max(w.model.expired, first-1) })
+		must(w.t, w.store.Expire(w.t.Context(), first))
+		w.locked(func() { w.model = w.attempted })
 	default:
 		batch := w.batch()
 		w.locked(func() { w.attempted = w.model.with(batch) })
@@ -133,7 +142,8 @@ func (w *world) cutPower() {
 	w.disk = cut.disk
 	w.open()
 	for _, allowed := range cut.allowed {
-		if allowed.head() == w.store.Revision() && maps.EqualFunc(allowed.marks, w.store.Marks(), func(a, b []byte) bool { return string(a) == string(b) }) {
+		if allowed.head() == w.store.Revision() && allowed.expired == w.store.state().Expired &&
+			maps.EqualFunc(allowed.marks, w.store.Marks(), func(a, b []byte) bool { return string(a) == string(b) }) {
 			w.locked(func() { w.model, w.attempted = allowed, allowed })
 			w.checkAll()
 			return
@@ -189,8 +199,15 @@ func (w *world) batch() Batch {
 func (w *world) checkSample() {
 	t, ctx, head := w.t, w.t.Context(), w.model.head()
 	same(t, "revision", w.store.Revision(), head)
+	expired := w.model.expired
+	if expired > 0 {
+		w.checkHorizon()
+	}
 	for range 3 {
-		key, at, from := w.key(), w.random.Int64N(head+1), w.random.Int64N(head+2)
+		key, at, from := w.key(), expired+w.random.Int64N(head+1-expired), expired+w.random.Int64N(head+2-expired)
+		if from == expired {
+			from = 0
+		}
 
 		object, err := w.store.Get(key, at)
 		wanted, alive := w.model.get(key, at)
@@ -202,6 +219,9 @@ func (w *world) checkSample() {
 		keys := pick(w.random, Range{}, Within(key.Resource, key.Namespace), Within(key.Resource, ""),
 			Range{Start: key.String() + "\x00"}, Range{Start: key.String(), End: key.String() + "\x00"}, Range{End: key.String()})
 		same(t, fmt.Sprintf("list %q at %d", keys, at), all(t, w.store.List(ctx, keys, at)), w.model.list(keys, at))
+		count, err := w.store.Count(ctx, keys, at)
+		must(t, err)
+		same(t, fmt.Sprintf("count %q at %d", keys, at), int(count), len(w.model.list(keys, at)))
 
 		found, err := w.store.Find(ctx, key.Resource, key.Name, from, at)
 		must(t, err)
@@ -233,9 +253,34 @@ func (w *world) checkSample() {
 	}
 }
 
+func (w *world) checkHorizon() {
+	t, ctx, expired, info := w.t, w.t.Context(), w.model.expired, w.store.Info()
+	same(t, "the first revision", info.FirstRevision, expired+1)
+	same(t, "the first time", info.FirstTime, w.model.changes[expired].Time)
+	at, err := w.store.TimeOf(expired)
+	must(t, err)
+	same(t, "the horizon's time", at, w.model.changes[expired-1].Time)
+	same(t, "the state at the horizon", all(t, w.store.List(ctx, Range{}, expired)), w.model.list(Range{}, expired))
+
+	_, getErr := w.store.Get(w.key(), expired-1)
+	_, timeErr := w.store.TimeOf(expired - 1)
+	_, findErr := w.store.Find(ctx, "pods", "x", expired, info.Revision)
+	for what, err := range map[string]error{
+		"get": getErr, "time": timeErr, "find": findErr,
+		"list":     firstError(w.store.List(ctx, Range{}, expired-1)),
+		"versions": firstError(w.store.Versions(ctx, w.key(), expired, info.Revision)),
+		"events":   firstError(w.store.Events(ctx, expired, info.Revision, nil)),
+		"watch":    firstError(w.store.Watch(ctx, WatchOptions{From: expired})),
+	} {
+		if !errors.Is(err, ErrCompacted) {
+			t.Fatalf("%s before the horizon at %d: %v", what, expired, err)
+		}
+	}
+}
+
 func (w *world) checkAll() {
 	head := w.model.head()
-	same(w.t, "all events", all(w.t, w.store.Events(w.t.Context(), 1, head, nil)), w.model.events(1, head, nil))
+	same(w.t, "all events", all(w.t, w.store.Events(w.t.Context(), 0, head, nil)), w.model.events(0, head, nil))
 	same(w.t, "the last state", all(w.t, w.store.List(w.t.Context(), Range{}, head)), w.model.list(Range{}, head))
 	if got := w.store.Marks(); len(got)+len(w.model.marks) > 0 && !reflect.DeepEqual(got, w.model.marks) {
 		w.t.Fatalf("marks: got %q, want %q", got, w.model.marks)

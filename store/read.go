@@ -44,35 +44,46 @@ func Within(resource, namespace string) Range {
 
 // Pages start small and double, so a caller that stops early pays for little more than it took.
 const (
-	firstPage = 4
+	firstPage = 8
 	lastPage  = 1024
 )
 
-// read runs f on a state that has reached revision.
-func (s *Store) read(ctx context.Context, revision int64, f func(*history.Reader) error) error {
+// read runs f on a state that holds the events from one revision to another, and
+// the state just before them. A from of 0 asks for nothing that could have expired.
+func (s *Store) read(ctx context.Context, from, to int64, f func(*history.Reader) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	return s.use(func() error {
-		state := s.view.Load().State
-		if revision > state.Position.Revision {
-			return fmt.Errorf("%w: asked for %d, and the newest is %d", ErrFutureRevision, revision, state.Position.Revision)
+		return s.history.Read(s.state, func(r *history.Reader) error {
+			switch {
+			case to > r.State.Position.Revision:
+				return futureError(r.State, to)
+			case from > 0 && from <= r.State.Expired:
+				return compactedError(r.State)
+			}
+			return f(r)
+		})
+	})
+}
+
+// readAt runs f if there is anything to read at a revision.
+func (s *Store) readAt(ctx context.Context, revision int64, f func(*history.Reader) error) error {
+	return s.read(ctx, max(revision, 0)+1, revision, func(r *history.Reader) error {
+		if revision < 1 {
+			return nil
 		}
-		return s.history.Read(state, f)
+		return f(r)
 	})
 }
 
 // paged yields the pages that fetch returns, until it says that there are no more.
 // It calls begin at the start of each pass, so that a sequence can be used again.
-func paged[T any](ctx context.Context, s *Store, revision int64, begin func() pager[T]) iter.Seq2[T, error] {
+func paged[T any](begin func() pager[T]) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		fetch := begin()
-		for limit, more := firstPage, true; more; limit = min(2*limit, lastPage) {
-			var page []T
-			err := s.read(ctx, revision, func(r *history.Reader) (err error) {
-				page, more, err = fetch(r, limit)
-				return err
-			})
+		for limit := firstPage; ; limit = min(2*limit, lastPage) {
+			page, more, err := fetch(limit)
 			if err != nil {
 				yield(*new(T), err)
 				return
@@ -82,19 +93,20 @@ func paged[T any](ctx context.Context, s *Store, revision int64, begin func() pa
 					return
 				}
 			}
+			if !more {
+				return
+			}
 		}
 	}
 }
 
-type pager[T any] func(r *history.Reader, limit int) (page []T, more bool, err error)
+type pager[T any] func(limit int) (page []T, more bool, err error)
 
 // Get returns the object that was alive under a key at a revision, or ErrNotFound.
 func (s *Store) Get(key events.Key, revision int64) (Object, error) {
 	var version history.Version
-	err := s.read(context.Background(), revision, func(r *history.Reader) (err error) {
-		if revision > 0 {
-			version, err = r.Alive(key.String(), revision)
-		}
+	err := s.readAt(context.Background(), revision, func(r *history.Reader) (err error) {
+		version, err = r.Alive(key.String(), revision)
 		return err
 	})
 	if err != nil {
@@ -108,44 +120,49 @@ func (s *Store) Get(key events.Key, revision int64) (Object, error) {
 
 // List yields the objects in a range that were alive at a revision, in key order.
 func (s *Store) List(ctx context.Context, keys Range, revision int64) iter.Seq2[Object, error] {
-	return paged(ctx, s, revision, func() pager[Object] {
+	return paged(func() pager[Object] {
 		start := keys.Start
-		return func(r *history.Reader, limit int) ([]Object, bool, error) {
-			if revision < 1 {
-				return nil, false, nil
-			}
-			listed, next, err := r.List(start, keys.End, revision, limit)
-			page := make([]Object, len(listed))
-			for i, item := range listed {
-				page[i] = objectOf(wire.ParseKey(item.Path), item.Version)
-			}
-			start = next
-			return page, next != "", err
+		return func(limit int) (page []Object, more bool, err error) {
+			err = s.readAt(ctx, revision, func(r *history.Reader) error {
+				listed, next, err := r.List(start, keys.End, revision, limit)
+				page = make([]Object, len(listed))
+				for i, item := range listed {
+					page[i] = objectOf(wire.ParseKey(item.Path), item.Version)
+				}
+				start, more = next, next != ""
+				return err
+			})
+			return page, more, err
 		}
 	})
 }
 
-// Versions yields the changes under one key from one revision to another, both included.
-func (s *Store) Versions(ctx context.Context, key events.Key, from, to int64) iter.Seq2[Change, error] {
-	return s.versions(ctx, key, from, to, true)
+// Count returns how many objects List yields, at a fraction of its cost.
+func (s *Store) Count(ctx context.Context, keys Range, revision int64) (count int64, err error) {
+	err = s.readAt(ctx, revision, func(r *history.Reader) (err error) {
+		count, err = r.Count(keys.Start, keys.End, revision)
+		return err
+	})
+	return count, err
 }
 
-// versions can leave out the times, each of which costs a read of the order index.
-func (s *Store) versions(ctx context.Context, key events.Key, from, to int64, timed bool) iter.Seq2[Change, error] {
-	return paged(ctx, s, to, func() pager[Change] {
-		next := max(from, 1)
-		return func(r *history.Reader, limit int) (page []Change, more bool, err error) {
-			var versions []history.Version
-			if next <= to {
-				versions, next, err = r.Versions(key, next, to, limit)
-			}
-			for i := 0; i < len(versions) && err == nil; i++ {
-				var at time.Time
-				if timed {
-					at, err = r.TimeOf(versions[i].Revision)
+// Versions yields the changes under one key from one revision to another, both included.
+func (s *Store) Versions(ctx context.Context, key events.Key, from, to int64) iter.Seq2[Change, error] {
+	return paged(func() pager[Change] {
+		next := from
+		return func(limit int) (page []Change, more bool, err error) {
+			err = s.read(ctx, next, to, func(r *history.Reader) (err error) {
+				var versions []history.Version
+				if next = max(next, r.State.Expired+1); next <= to {
+					versions, next, err = r.Versions(key, next, to, limit)
 				}
-				page = append(page, changeOf(key, at, versions[i]))
-			}
+				for i := 0; i < len(versions) && err == nil; i++ {
+					var at time.Time
+					at, err = r.TimeOf(versions[i].Revision)
+					page = append(page, changeOf(key, at, versions[i]))
+				}
+				return err
+			})
 			return page, next <= to, err
 		}
 	})
@@ -154,8 +171,8 @@ func (s *Store) versions(ctx context.Context, key events.Key, from, to int64, ti
 // Find returns the keys under which an object of a resource with this name, in
 // any namespace, was alive at revision from or changed between from and to.
 func (s *Store) Find(ctx context.Context, resource, name string, from, to int64) (keys []events.Key, err error) {
-	err = s.read(ctx, to, func(r *history.Reader) error {
-		if from = max(from, 1); from <= to && !strings.Contains(name, "/") {
+	err = s.read(ctx, from, to, func(r *history.Reader) error {
+		if from = max(from, r.State.Expired+1); from <= to && !strings.Contains(name, "/") {
 			keys, err = r.Find(events.Key{Resource: resource, Name: name}, from, to)
 		}
 		return err
@@ -166,29 +183,34 @@ func (s *Store) Find(ctx context.Context, resource, name string, from, to int64)
 // Events yields the changes from one revision to another, both included, in
 // order. A match that is not nil picks them by key; it must not use the store.
 func (s *Store) Events(ctx context.Context, from, to int64, match func(events.Key) bool) iter.Seq2[Change, error] {
-	return paged(ctx, s, to, func() pager[Change] {
-		next := max(from, 1)
-		return func(r *history.Reader, _ int) (page []Change, more bool, err error) {
-			if next <= to {
-				page, next, err = scan(r, next, to, match)
-			}
+	return paged(func() pager[Change] {
+		next := from
+		return func(int) (page []Change, more bool, err error) {
+			page, next, err = s.scan(ctx, next, to, match)
 			return page, next <= to, err
 		}
 	})
 }
 
-func scan(r *history.Reader, from, to int64, match func(events.Key) bool) (page []Change, next int64, err error) {
-	ordered, next, err := r.Scan(from, to, match)
-	page = make([]Change, len(ordered))
-	for i, item := range ordered {
-		page[i] = changeOf(item.Key, item.Time, item.Version)
-	}
+func (s *Store) scan(ctx context.Context, from, to int64, match func(events.Key) bool) (page []Change, next int64, err error) {
+	err = s.read(ctx, from, to, func(r *history.Reader) (err error) {
+		var ordered []history.Ordered
+		if next = max(from, r.State.Expired+1); next <= to {
+			ordered, next, err = r.Scan(next, to, match)
+		}
+		page = make([]Change, len(ordered))
+		for i, item := range ordered {
+			page[i] = changeOf(item.Key, item.Time, item.Version)
+		}
+		return err
+	})
 	return page, next, err
 }
 
-// RevisionAt returns the last revision at or before a moment, or 0 if there is none.
+// RevisionAt returns the last revision at or before a moment, or the one before
+// Info.FirstRevision if the moment is before Info.FirstTime.
 func (s *Store) RevisionAt(moment time.Time) (revision int64, err error) {
-	err = s.read(context.Background(), 0, func(r *history.Reader) error {
+	err = s.read(context.Background(), 0, 0, func(r *history.Reader) error {
 		revision, err = r.RevisionAt(moment)
 		return err
 	})
@@ -197,10 +219,8 @@ func (s *Store) RevisionAt(moment time.Time) (revision int64, err error) {
 
 // TimeOf returns a revision's time. Revision 0 has the zero time.
 func (s *Store) TimeOf(revision int64) (at time.Time, err error) {
-	err = s.read(context.Background(), revision, func(r *history.Reader) error {
-		if revision > 0 {
-			at, err = r.TimeOf(revision)
-		}
+	err = s.readAt(context.Background(), revision, func(r *history.Reader) error {
+		at, err = r.TimeOf(revision)
 		return err
 	})
 	return at, err

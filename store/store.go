@@ -4,6 +4,7 @@
 // [Store.Append] gives each event the next revision, dense from 1, and a time
 // that never goes back. An event is durable before any reader can see it.
 // Revision 0 is the empty state before the first event, never "the latest".
+// Where it begins a span of events, it stands for the oldest that has not expired.
 //
 // The sequences that reads return fetch a page at a time and hold nothing in
 // between, so a caller may be as slow as it likes. An error is their last element.
@@ -52,9 +53,9 @@ func (o Options) withDefaults() Options {
 	}
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	o.limits.SegmentLength = cmp.Or(o.limits.SegmentLength, 1<<16)
-	o.limits.CachedBytes = cmp.Or(o.limits.CachedBytes, 48<<20)
+	o.limits.CachedBytes = cmp.Or(o.limits.CachedBytes, 32<<20)
 	o.recentBytes = cmp.Or(o.recentBytes, 8<<20)
-	o.compactBytes = cmp.Or(o.compactBytes, 64<<20)
+	o.compactBytes = cmp.Or(o.compactBytes, 128<<20)
 	o.CompactEvery = cmp.Or(o.CompactEvery, 10*time.Minute)
 	return o
 }
@@ -189,7 +190,7 @@ type Info struct {
 	Resources []Resource
 }
 
-// Resource sums up the events of one resource.
+// Resource sums up the events of one resource, expired ones included.
 type Resource struct {
 	// Name is as in events.Key.Resource.
 	Name       string
@@ -200,10 +201,10 @@ type Resource struct {
 
 // Info returns what the store holds now.
 func (s *Store) Info() Info {
-	state := s.view.Load()
+	state := s.state()
 	info := Info{
 		ID: s.identity.ID, Epoch: s.identity.Epoch, Format: s.identity.Format,
-		FirstRevision: min(1, state.Position.Revision), Revision: state.Position.Revision,
+		FirstRevision: firstRevision(state), Revision: state.Position.Revision,
 		FirstTime: state.FirstTime, LastTime: state.LastTime,
 	}
 	for _, name := range slices.Sorted(maps.Keys(state.Resources)) {
@@ -212,6 +213,8 @@ func (s *Store) Info() Info {
 	}
 	return info
 }
+
+func (s *Store) state() *history.State { return s.view.Load().State }
 
 // Revision returns the newest event's revision.
 func (s *Store) Revision() int64 { return s.view.Load().Position.Revision }

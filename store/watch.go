@@ -7,12 +7,11 @@ import (
 	"time"
 
 	"github.com/podtape/podtape/events"
-	"github.com/podtape/podtape/store/internal/history"
 )
 
 // WatchOptions says what to watch.
 type WatchOptions struct {
-	// From is the first revision wanted. It may be in the future. Zero is the beginning.
+	// From is the first revision wanted. It may be in the future. Zero is the oldest held.
 	From int64
 	// Match, if not nil, picks changes by key. It must not use the store.
 	Match func(events.Key) bool
@@ -33,13 +32,13 @@ type Update struct {
 
 // Watch yields each matching change once and in order, from the past into the
 // present. An update comes at once, and then whenever progress is made. The
-// sequence ends only with an error: ctx's, or ErrClosed.
+// sequence ends only with an error: ctx's, ErrClosed, or ErrCompacted if its place expires.
 //
 // A watch has no buffer. It reads when its caller asks, from memory if it is
 // near the present and from the history if not, so it never holds up an append.
 func (s *Store) Watch(ctx context.Context, options WatchOptions) iter.Seq2[Update, error] {
 	return func(yield func(Update, error) bool) {
-		for next := max(options.From, 1); ; {
+		for next := options.From; ; {
 			changes, after, err := s.changesFrom(ctx, next, options.Match)
 			if err != nil {
 				yield(Update{}, err)
@@ -64,7 +63,11 @@ func (s *Store) changesFrom(ctx context.Context, from int64, match func(events.K
 	}
 	view := s.view.Load()
 	head := view.Position.Revision
-	if from > head {
+	if from > 0 && from <= view.Expired {
+		return nil, 0, compactedError(view.State)
+	}
+	wanted := from
+	if from = max(from, view.Expired+1); from > head {
 		return nil, from, nil
 	}
 	if behind := head - from + 1; behind <= int64(len(view.recent)) {
@@ -79,11 +82,7 @@ func (s *Store) changesFrom(ctx context.Context, from int64, match func(events.K
 		}
 		return page, head + 1, nil
 	}
-	err = s.read(ctx, head, func(r *history.Reader) error {
-		page, next, err = scan(r, from, head, match)
-		return err
-	})
-	return page, next, err
+	return s.scan(ctx, wanted, head, match)
 }
 
 // await returns when the store has a revision, or there is another reason to look again.

@@ -10,6 +10,7 @@ package delta
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 
 	"github.com/podtape/podtape/events"
 	"github.com/podtape/podtape/store/internal/wire"
@@ -26,27 +27,25 @@ const (
 )
 
 // Encoder makes deltas. The zero value is ready; it is not safe for concurrent use.
-type Encoder struct {
-	// places maps a window's hash to its place in the base, plus one.
-	places []int32
-	shift  int
-}
+type Encoder struct{ index index }
 
 // Append appends the delta that turns base into target.
 func (e *Encoder) Append(dst, base, target []byte) []byte {
-	indexed := false
+	e.index.places = e.index.places[:0]
+	return encode(dst, base, target, &e.index)
+}
+
+// encode fills an empty index if it comes to need one.
+func encode(dst, base, target []byte, index *index) []byte {
 	written, expected := 0, 0 // How far target is encoded, and the matching place in base.
 	for at := 0; at+window <= len(target); {
 		from := expected + at - written
 		if !agree(base, from, target[at:]) {
-			if !indexed && at-written >= patience {
-				e.index(base)
-				indexed = true
+			if len(index.places) == 0 && at-written >= patience {
+				index.reset(len(base))
+				index.add(base, 0)
 			}
-			if from = -1; indexed {
-				from = int(e.places[e.hash(target[at:])]) - 1
-			}
-			if !agree(base, from, target[at:]) {
+			if from = index.find(target[at:]); !agree(base, from, target[at:]) {
 				at++
 				continue
 			}
@@ -55,33 +54,54 @@ func (e *Encoder) Append(dst, base, target []byte) []byte {
 			at, from = at-1, from-1
 		}
 		length := commonPrefix(base[from:], target[at:])
-		dst = wire.AppendBytes(dst, target[written:at])
-		dst = binary.AppendUvarint(dst, uint64(length))
-		dst = binary.AppendVarint(dst, int64(from-(expected+at-written)))
+		dst = appendStep(dst, target[written:at], length, from-(expected+at-written))
 		at += length
 		written, expected = at, from+length
 	}
 	if written < len(target) {
-		dst = append(wire.AppendBytes(dst, target[written:]), 0)
+		dst = appendStep(dst, target[written:], 0, 0)
 	}
 	return dst
 }
 
-func (e *Encoder) index(base []byte) {
-	size := bits.Len(uint(len(base)/stride)) + 1
-	if e.shift = 64 - size; cap(e.places) < 1<<size {
-		e.places = make([]int32, 1<<size)
+func appendStep(dst, added []byte, copied, shift int) []byte {
+	dst = binary.AppendUvarint(wire.AppendBytes(dst, added), uint64(copied))
+	if copied == 0 {
+		return dst
 	}
-	e.places = e.places[:1<<size]
-	clear(e.places)
-	for at := 0; at+window <= len(base); at += stride {
-		e.places[e.hash(base[at:])] = int32(at + 1)
+	return binary.AppendVarint(dst, int64(shift))
+}
+
+// index maps a window's hash to its last place in a base, plus one.
+type index struct {
+	places []int32
+	shift  int
+}
+
+// reset makes room for a base of some length.
+func (x *index) reset(length int) {
+	size := bits.Len(uint(length/stride)) + 1
+	x.places, x.shift = slices.Grow(x.places[:0], 1<<size)[:1<<size], 64-size
+	clear(x.places)
+}
+
+func (x *index) add(base []byte, from int) {
+	for at := from; at+window <= len(base); at += stride {
+		x.places[x.hash(base[at:])] = int32(at + 1)
 	}
 }
 
-func (e *Encoder) hash(data []byte) uint64 {
+// find returns a place that may match, or -1.
+func (x *index) find(target []byte) int {
+	if len(x.places) == 0 {
+		return -1
+	}
+	return int(x.places[x.hash(target)]) - 1
+}
+
+func (x *index) hash(data []byte) uint64 {
 	const odd = 0x9e3779b97f4a7c15
-	return (binary.LittleEndian.Uint64(data)*odd + binary.LittleEndian.Uint64(data[8:])) * odd >> e.shift
+	return (binary.LittleEndian.Uint64(data)*odd + binary.LittleEndian.Uint64(data[8:])) * odd >> (x.shift & 63)
 }
 
 func agree(base []byte, from int, target []byte) bool {
@@ -90,6 +110,9 @@ func agree(base []byte, from int, target []byte) bool {
 
 func commonPrefix(a, b []byte) int {
 	limit, n := min(len(a), len(b)), 0
+	for n+64 <= limit && [64]byte(a[n:]) == [64]byte(b[n:]) {
+		n += 64
+	}
 	for ; n+8 <= limit; n += 8 {
 		if differing := binary.LittleEndian.Uint64(a[n:]) ^ binary.LittleEndian.Uint64(b[n:]); differing != 0 {
 			return n + bits.TrailingZeros64(differing)/8
@@ -121,3 +144,19 @@ func Apply(dst, base, delta []byte) ([]byte, error) {
 	}
 	return dst, steps.Err()
 }
+
+// Length returns the length of a delta's target, and for damage no more than an object's limit.
+func Length(delta []byte) int64 {
+	length := int64(0)
+	for steps := (wire.Reader{Rest: delta}); steps.More(); {
+		length += int64(len(steps.Bytes()))
+		if copied := steps.Uint(); copied > 0 {
+			length += min(copied, events.MaxObjectSize)
+			steps.Int()
+		}
+	}
+	return min(length, events.MaxObjectSize)
+}
+
+// AppendLiteral appends a delta that needs no base.
+func AppendLiteral(dst, target []byte) []byte { return appendStep(dst, target, 0, 0) }

@@ -8,62 +8,93 @@ import (
 	"github.com/podtape/podtape/events"
 )
 
-// The layout is in docs/format.md; change both together. Segments sort first
-// and in order, so the keys that are still written (the newest segment, the
-// meta keys and the name index) are neighbours, and a flush never overlaps a
-// sealed segment.
+// The layout is in docs/format.md; change both together.
 const (
-	segmentData = 'd'
-	objectPart  = 'o'
-	orderPart   = 'r'
+	segmentData    = 'd'
+	basePart       = 'b'
+	dictionaryPart = 'e'
+	chainPart      = 'o'
+	pathPart       = 'p'
+	timePart       = 't'
 
+	metaData      = 'm'
+	firstKey      = "mf"
 	markPrefix    = "mm"
 	segmentPrefix = "ms"
 	stateKey      = "mt"
 
 	nameIndex     = 'n'
-	nameHashBytes = 5
+	nameHashBytes = 4
+	// nameGroup is how many segments share a run of the name index. A lookup takes
+	// a seek for each group, and a group's names expire together.
+	nameGroup = 16
+
+	// headBytes is the length of a segmentKey and of a nameGroupKey.
+	headBytes = 1 + 4
+	// tailBytes follow the path in a chainKey.
+	tailBytes = 1 + 8
 )
 
-func segmentKey(segment int) []byte {
-	return binary.BigEndian.AppendUint32([]byte{segmentData}, uint32(segment))
+func segmentKey(dst []byte, segment int) []byte {
+	return binary.BigEndian.AppendUint32(append(dst, segmentData), uint32(segment))
 }
 
-// objectsKey is the beginning of a segment's versions of path and all later paths.
-func objectsKey(dst []byte, segment int, path string) []byte {
-	dst = binary.BigEndian.AppendUint32(append(dst, segmentData), uint32(segment))
-	return append(append(dst, objectPart), path...)
+func partKey(dst []byte, segment int, part byte, name string) []byte {
+	return append(append(segmentKey(dst, segment), part), name...)
 }
 
-// versionKey ends a path with a NUL, which no path holds, so paths keep their order.
-func versionKey(dst []byte, segment int, path string, revision int64) []byte {
-	return binary.BigEndian.AppendUint64(append(objectsKey(dst, segment, path), 0), uint64(revision))
+// chainKey ends a path with a NUL, which no path holds, so paths keep their order.
+func chainKey(dst []byte, segment int, path string, revision int64) []byte {
+	return binary.BigEndian.AppendUint64(append(partKey(dst, segment, chainPart, path), 0), uint64(revision))
 }
 
-const (
-	versionKeyHead = 1 + 4 + 1
-	versionKeyTail = 1 + 8
-)
-
-func pathOf(versionKey []byte) []byte {
-	return versionKey[versionKeyHead : len(versionKey)-versionKeyTail]
+// baseKey is laid out as a chainKey, for a carried version whose own segment is gone.
+func baseKey(dst []byte, segment int, path string, revision int64) []byte {
+	key := chainKey(dst, segment, path, revision)
+	key[len(dst)+headBytes] = basePart
+	return key
 }
 
-func revisionOf(versionKey []byte) int64 {
-	return int64(binary.BigEndian.Uint64(versionKey[len(versionKey)-8:]))
+func pathOf(chainKey []byte) []byte { return chainKey[headBytes+1 : len(chainKey)-tailBytes] }
+
+func revisionOf(chainKey []byte) int64 {
+	return int64(binary.BigEndian.Uint64(chainKey[len(chainKey)-8:]))
 }
 
-func chunkKey(segment int, chunk int64) []byte {
-	return binary.BigEndian.AppendUint64(append(segmentKey(segment), orderPart), uint64(chunk))
+// chunkKey names the chunk of times or paths that begins at a revision.
+func chunkKey(dst []byte, segment int, part byte, revision int64) []byte {
+	return binary.BigEndian.AppendUint64(partKey(dst, segment, part, ""), uint64(revision))
 }
 
 func segmentStartKey(segment int) []byte {
 	return binary.BigEndian.AppendUint32([]byte(segmentPrefix), uint32(segment))
 }
 
+func nameGroupKey(dst []byte, segment int) []byte {
+	return binary.BigEndian.AppendUint32(append(dst, nameIndex), uint32(segment/nameGroup))
+}
+
 // nameKey says that a segment holds versions of a resource's objects with some
 // name, in whichever namespace. A false match costs one fruitless seek.
 func nameKey(dst []byte, key events.Key, segment int) []byte {
-	dst = binary.BigEndian.AppendUint64(append(dst, nameIndex), xxhash.Sum64String(key.Resource+"/"+key.Name))
-	return binary.BigEndian.AppendUint32(dst[:len(dst)-8+nameHashBytes], uint32(segment))
+	var digest xxhash.Digest
+	digest.Reset()
+	for _, part := range [...]string{key.Resource, "/", key.Name} {
+		_, _ = digest.WriteString(part) // It cannot fail.
+	}
+	dst = binary.BigEndian.AppendUint64(nameGroupKey(dst, segment), digest.Sum64())
+	return append(dst[:len(dst)-8+nameHashBytes], byte(segment%nameGroup))
+}
+
+// tableEnd returns the key at which a table that begins at start has to end. A
+// table holds one segment or one group of names, so that what is finished is
+// never rewritten with what is not, and expiry removes whole files.
+func tableEnd(start []byte) []byte {
+	switch {
+	case len(start) >= headBytes && (start[0] == segmentData || start[0] == nameIndex):
+		return binary.BigEndian.AppendUint32([]byte{start[0]}, binary.BigEndian.Uint32(start[1:])+1)
+	case len(start) > 0 && start[0] == metaData:
+		return []byte{nameIndex}
+	}
+	return nil
 }

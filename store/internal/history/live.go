@@ -1,88 +1,74 @@
 package history
 
-import (
-	"bytes"
-
-	"github.com/podtape/podtape/events"
-	"github.com/podtape/podtape/store/internal/wire"
-)
-
 // liveSet knows the revision of every object now alive, and caches some whole.
 type liveSet struct {
 	objects map[string]*liveObject
 	cached  int
 }
 
-// liveObject has only its Revision while Object is nil.
+// liveObject has only its Revision and chain while Object is nil.
 type liveObject struct {
 	Version
-	depth int
+	// chain is the revision in the key of its chain in the newest segment, and chainBytes that value's size.
+	chain      int64
+	chainBytes int32
+	depth      int32
 }
 
-// liveSet reads the newest segment, where each path's last record says whether it lives.
 func (r *Reader) liveSet() (*liveSet, error) {
 	live := &liveSet{objects: map[string]*liveObject{}}
-	if len(r.state.Segments) == 0 {
+	if len(r.State.Segments) == 0 {
 		return live, nil
 	}
-	prefix := objectsKey(nil, len(r.state.Segments)-1, "")
-	for ok := r.it.SeekGE(prefix); ok && bytes.HasPrefix(r.it.Key(), prefix); ok = r.it.Next() {
-		_, flags, _, err := splitRecord(r.it.Value())
-		if err != nil {
-			return nil, err
-		}
-		path, revision := pathOf(r.it.Key()), revisionOf(r.it.Key())
-		if flags.Type() == events.Deleted {
-			delete(live.objects, string(path))
-		} else if object := live.objects[string(path)]; object != nil {
-			object.Revision = revision
-		} else {
-			live.objects[string(path)] = &liveObject{Version: Version{Revision: revision}}
-		}
-	}
-	if err := r.it.Error(); err != nil {
+	err := r.eachAlive(len(r.State.Segments)-1, "", "", r.State.Position.Revision, func(path string, c, last chain) bool {
+		live.objects[path] = &liveObject{Version: Version{Revision: last.revision}, chain: c.revision, chainBytes: int32(len(c.rest.Rest))}
+		return true
+	})
+	if err != nil {
 		return nil, err
 	}
 	return live, nil
 }
 
 // fetch returns the live object under path, whole, or nil if there is none.
-func (l *liveSet) fetch(db *DB, state *State, path string) (*liveObject, error) {
-	object := l.objects[path]
+func (w *Writer) fetch(path string) (*liveObject, error) {
+	object := w.live.objects[path]
 	if object == nil || object.Object != nil {
 		return object, nil
 	}
-	err := db.Read(state, func(r *Reader) error {
-		version, depth, err := r.rebuild(path, object.Revision, false)
-		if err == nil && version.Revision != object.Revision {
-			err = damaged(path, object.Revision, wire.ErrDamaged)
+	var version Version
+	var depth int
+	err := w.read(func(r *Reader) (err error) {
+		// From its own segment, so that depth leaves out the step into the newest.
+		if !r.seekChain(r.segmentOf(object.Revision), path, object.Revision) {
+			return damaged(path, object.Revision)
 		}
-		if err == nil {
-			object.Version, object.depth = version, depth
-			l.cached += cap(object.Object)
+		c := r.chain()
+		if version, err = r.versionAt(path, c, c.last(object.Revision)); err == nil && version.Revision != object.Revision {
+			err = damaged(path, object.Revision)
 		}
+		depth = r.depth
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
+	object.Version, object.depth = version, int32(depth)
+	w.live.cached += cap(object.Object)
 	return object, nil
 }
 
-func (l *liveSet) update(path string, version Version, depth int) {
-	object := l.objects[path]
-	if object == nil {
-		object = &liveObject{}
-		l.objects[path] = object
-	}
+// keep makes a copy of a version the object's newest.
+func (l *liveSet) keep(object *liveObject, version Version) {
 	l.cached -= cap(object.Object)
-	if version.deleted() {
-		delete(l.objects, path)
-		return
-	}
 	version.Object = append(object.Object[:0], version.Object...)
-	object.Version, object.depth = version, depth
+	object.Version = version
 	l.cached += cap(object.Object)
+}
+
+func (l *liveSet) remove(path string, object *liveObject) {
+	l.cached -= cap(object.Object)
+	delete(l.objects, path)
 }
 
 // evict drops cached objects at random, a quarter beyond need so that it runs seldom.

@@ -2,7 +2,6 @@ package history
 
 import (
 	"bytes"
-	"encoding/binary"
 	"slices"
 	"strings"
 
@@ -13,25 +12,32 @@ import (
 // nextSegment returns the first segment, from one on and begun by revision to,
 // that the name index gives for a key.
 func (r *Reader) nextSegment(key events.Key, from int, to int64) (segment int, ok bool) {
-	name := nameKey(nil, key, from)
-	if !r.it.SeekGE(name) || !bytes.HasPrefix(r.it.Key(), name[:1+nameHashBytes]) {
-		return 0, false
+	last := r.segmentOf(to)
+	for ; from <= last; from += nameGroup - from%nameGroup {
+		r.key = nameKey(r.key[:0], key, from)
+		if hashed := len(r.key) - 1; r.it.SeekGE(r.key) && bytes.HasPrefix(r.it.Key(), r.key[:hashed]) {
+			segment = from - from%nameGroup + int(r.it.Key()[hashed])
+			return segment, segment <= last
+		} else if r.it.Error() != nil {
+			break
+		}
 	}
-	segment = int(binary.BigEndian.Uint32(r.it.Key()[1+nameHashBytes:]))
-	// The index may already know a segment that this state does not.
-	return segment, segment < len(r.state.Segments) && r.state.Segments[segment] <= to
+	return 0, false
 }
 
 // Versions returns a page of one key's versions between two revisions, and the
 // revision at which the next page begins.
 func (r *Reader) Versions(key events.Key, from, to int64, limit int) (page []Version, next int64, err error) {
-	segment, ok := r.nextSegment(key, r.state.segmentOf(from), to)
-	if !ok {
-		return nil, to + 1, r.it.Error()
+	segment := r.segmentOf(from)
+	if segment < r.segmentOf(to) {
+		var ok bool
+		if segment, ok = r.nextSegment(key, segment, to); !ok {
+			return nil, to + 1, r.it.Error()
+		}
 	}
-	last, size := min(to, r.state.segmentEnd(segment)), 0
+	last, size := min(to, r.State.segmentEnd(segment)), 0
 	next = last + 1
-	err = r.run(key.String(), max(from, r.state.Segments[segment]), last, func(version Version) bool {
+	err = r.run(key.String(), max(from, r.State.Segments[segment].Start), last, func(version Version) bool {
 		page, size = append(page, version), size+len(version.Object)
 		if len(page) >= limit || size >= pageBytes {
 			next = version.Revision + 1
@@ -46,7 +52,7 @@ func (r *Reader) Versions(key events.Key, from, to int64, limit int) (page []Ver
 // that were alive at from or changed between from and to.
 func (r *Reader) Find(wanted events.Key, from, to int64) ([]events.Key, error) {
 	var found []events.Key
-	for segment, ok := r.state.segmentOf(from), true; ok; segment, ok = r.nextSegment(wanted, segment+1, to) {
+	for segment, ok := r.segmentOf(from), true; ok; segment, ok = r.nextSegment(wanted, segment+1, to) {
 		namespaces, err := r.namespaces(segment, wanted.Resource)
 		if err != nil {
 			return nil, err
@@ -70,25 +76,24 @@ func (r *Reader) Find(wanted events.Key, from, to int64) ([]events.Key, error) {
 // namespaces returns "" and those in which a segment has the resource, with a seek for each.
 func (r *Reader) namespaces(segment int, resource string) ([]string, error) {
 	namespaces := []string{""}
-	prefix := objectsKey(nil, segment, resource+"/")
+	prefix := partKey(nil, segment, chainPart, resource+"/")
 	for ok := r.it.SeekGE(prefix); ok && bytes.HasPrefix(r.it.Key(), prefix); {
 		namespace := wire.ParseKey(string(pathOf(r.it.Key()))).Namespace
 		if namespace == "" {
-			ok = r.it.SeekGE(objectsKey(nil, segment, string(pathOf(r.it.Key()))+"\x01"))
+			ok = r.it.SeekGE(partKey(nil, segment, chainPart, string(pathOf(r.it.Key()))+"\x01"))
 			continue
 		}
 		namespaces = append(namespaces, namespace)
-		ok = r.it.SeekGE(objectsKey(nil, segment, resource+"/"+namespace+"0")) // '0' follows '/'.
+		ok = r.it.SeekGE(partKey(nil, segment, chainPart, resource+"/"+namespace+"0")) // '0' follows '/'.
 	}
 	return namespaces, r.it.Error()
 }
 
 // lived reports whether a segment shows path as alive at from, or changed between from and to.
 func (r *Reader) lived(path string, segment int, from, to int64) (bool, error) {
-	r.key = versionKey(r.key[:0], segment, path, to+1)
-	if !r.it.SeekLT(r.key) || !r.atSamePath() {
+	if !r.seekChain(segment, path, to) {
 		return false, r.it.Error()
 	}
-	_, flags, _, err := splitRecord(r.it.Value())
-	return revisionOf(r.it.Key()) >= from || flags.Type() != events.Deleted, err
+	last := r.chain().last(to)
+	return last.revision >= from || !last.deleted(), last.rest.Err()
 }

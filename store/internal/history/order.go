@@ -3,145 +3,136 @@ package history
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
-	"maps"
 	"slices"
-	"sort"
-	"time"
+	"sync"
 
-	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/store/internal/delta"
 	"github.com/podtape/podtape/store/internal/wire"
 )
 
-// The order index gives each revision's time and path, in chunks.
+// A scan has to know each revision's path. The open segment has an index of them.
+// That would be a fifth of a sealed segment, so there it is deleted, and worked
+// out from the chains when it is wanted.
 const (
-	chunkLength = 64
-	// sizeUnit is coarse, so that sizes cost nearly nothing to store and still bound a page.
-	sizeUnit = 8 << 10
-	// scanBytes bounds a page of events by those sizes. It is larger than
-	// pageBytes since each page visits the blocks of all that is active.
-	scanBytes = 16 << 20
+	// orderLength is how many revisions one walk through a segment puts in order.
+	orderLength  = 1 << 17
+	cachedOrders = 3
+	// sizeUnit is coarse, so that sizes cost little to store and still bound a page.
+	sizeUnit = 1 << 10
 )
 
-func chunkOf(revision int64) int64 { return (revision - 1) / chunkLength }
-
-type entry struct {
-	revision int64
-	nanos    int64
-	// size is no less than the object's.
-	size int64
-	path string
+// order gives the paths and sizes of consecutive revisions. It never changes.
+type order struct {
+	start   int64
+	entries []entry
+	paths   string
 }
 
-// appendEntry adds an event to a chunk, whose first time counts from 1970 and
-// each later one from the one before.
-func appendEntry(chunk []byte, previous time.Time, event *events.Event, path string) []byte {
-	nanos := event.Time.UnixNano()
-	if len(chunk) > 0 {
-		nanos -= previous.UnixNano()
+// entry has its path as a span of order.paths, and a size no less than the object's.
+type entry struct{ start, end, size uint32 }
+
+func (o *order) holds(revision int64) bool {
+	return o != nil && revision >= o.start && revision < o.start+int64(len(o.entries))
+}
+
+func (o *order) at(revision int64) (path string, size int) {
+	entry := o.entries[revision-o.start]
+	return o.paths[entry.start:entry.end], int(entry.size)
+}
+
+func appendEntry(chunk []byte, path string, size int) []byte {
+	return wire.AppendBytes(binary.AppendUvarint(chunk, uint64(size/sizeUnit)), path)
+}
+
+// orderAround returns an order that holds a revision.
+func (r *Reader) orderAround(revision int64) (*order, error) {
+	segment := r.segmentOf(revision)
+	if segment < len(r.State.Segments)-1 {
+		return r.sealedOrder(segment, revision)
 	}
-	chunk = binary.AppendVarint(chunk, nanos)
-	chunk = binary.AppendUvarint(chunk, uint64(len(event.Object)/sizeUnit))
-	return wire.AppendBytes(chunk, path)
-}
-
-func (r *Reader) rawChunk(revision int64) ([]byte, error) {
-	key := chunkKey(r.state.segmentOf(revision), chunkOf(revision))
-	if !r.it.SeekGE(key) || !bytes.Equal(r.it.Key(), key) {
+	o := &order{start: r.State.Segments[segment].chunkStart(revision)}
+	r.sideKey = chunkKey(r.sideKey[:0], segment, pathPart, o.start)
+	chunk, err := r.lookUp(r.sideKey)
+	if err != nil {
+		return nil, err
+	}
+	if chunk == nil { // It has been sealed since the state was taken.
+		return r.walkOrder(segment, revision)
+	}
+	o.paths = string(chunk)
+	for fields := (wire.Reader{Rest: chunk}); fields.More(); {
+		size, length := (fields.Uint()+1)*sizeUnit, len(fields.Bytes())
+		if end := len(chunk) - len(fields.Rest); fields.Err() == nil {
+			o.entries = append(o.entries, entry{uint32(end - length), uint32(end), uint32(size)})
+		}
+	}
+	if !o.holds(revision) {
 		return nil, notIndexed(revision)
 	}
-	return r.it.Value(), nil
+	return o, nil
 }
 
-func notIndexed(revision int64) error {
-	return fmt.Errorf("%w: revision %d is missing from its index", wire.ErrDamaged, revision)
+// orders caches the last ones worked out, the latest used first.
+type orders struct {
+	// walking lets readers that want the same one wait for a single walk.
+	walking sync.Mutex
+	mu      sync.Mutex
+	cached  []*order
 }
 
-func (r *Reader) entry(revision int64) (entry, error) {
-	first := chunkOf(revision)*chunkLength + 1
-	if len(r.entries) == 0 || r.entries[0].revision != first {
-		chunk, err := r.rawChunk(revision)
-		if err != nil {
-			return entry{}, err
+func (c *orders) find(revision int64) *order {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, o := range c.cached {
+		if o.holds(revision) {
+			c.cached[0], c.cached[i] = o, c.cached[0]
+			return o
 		}
-		r.entries = r.entries[:0]
-		// One string backs every path in the chunk.
-		text, fields := string(chunk), wire.Reader{Rest: chunk}
-		for nanos := int64(0); fields.More(); {
-			nanos += fields.Int()
-			size, length := (fields.Uint()+1)*sizeUnit, len(fields.Bytes())
-			if fields.Err() != nil {
-				break
+	}
+	return nil
+}
+
+func (r *Reader) sealedOrder(segment int, revision int64) (*order, error) {
+	c := &r.db.orders
+	if o := c.find(revision); o != nil {
+		return o, nil
+	}
+	c.walking.Lock()
+	defer c.walking.Unlock()
+	if o := c.find(revision); o != nil {
+		return o, nil
+	}
+	o, err := r.walkOrder(segment, revision)
+	if err == nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.cached = slices.Insert(c.cached[:min(len(c.cached), cachedOrders-1)], 0, o)
+	}
+	return o, err
+}
+
+func (r *Reader) walkOrder(segment int, revision int64) (*order, error) {
+	start := revision - (revision-r.State.Segments[segment].Start)%orderLength
+	end := min(start+orderLength-1, r.State.segmentEnd(segment))
+	entries := make([]entry, end-start+1)
+	var paths []byte
+	prefix := partKey(nil, segment, chainPart, "")
+	for more := r.it.SeekGE(prefix); more && bytes.HasPrefix(r.it.Key(), prefix); more = r.it.Next() {
+		at, path := len(paths), pathOf(r.it.Key())
+		for c := r.chain(); c.next(end); {
+			if c.revision < start {
+				continue
 			}
-			end := len(chunk) - len(fields.Rest)
-			r.entries = append(r.entries, entry{first + int64(len(r.entries)), nanos, size, text[end-length : end]})
-		}
-	}
-	if revision-first >= int64(len(r.entries)) {
-		return entry{}, notIndexed(revision)
-	}
-	return r.entries[revision-first], nil
-}
-
-// TimeOf returns a revision's time.
-func (r *Reader) TimeOf(revision int64) (time.Time, error) {
-	entry, err := r.entry(revision)
-	return time.Unix(0, entry.nanos).UTC(), err
-}
-
-// RevisionAt returns the last revision at or before a moment, or 0.
-func (r *Reader) RevisionAt(moment time.Time) (int64, error) {
-	var failure error
-	count := sort.Search(int(r.state.Position.Revision), func(i int) bool {
-		at, err := r.TimeOf(int64(i) + 1)
-		if err != nil {
-			failure = err
-		}
-		return at.After(moment)
-	})
-	return int64(count), failure
-}
-
-// Ordered is a version with its key and time.
-type Ordered struct {
-	Key  events.Key
-	Time time.Time
-	Version
-}
-
-// Scan returns a page of the matching versions between two revisions, in
-// revision order, and the revision at which the next page begins.
-func (r *Reader) Scan(from, to int64, match func(events.Key) bool) (page []Ordered, next int64, err error) {
-	to = min(to, r.state.segmentEnd(r.state.segmentOf(from)))
-	places := map[string][]int{}
-	next = from
-	for size := int64(0); next <= to && size < scanBytes; next++ {
-		entry, err := r.entry(next)
-		if err != nil {
-			return nil, 0, err
-		}
-		if key := wire.ParseKey(entry.path); match == nil || match(key) {
-			places[entry.path] = append(places[entry.path], len(page))
-			page = append(page, Ordered{key, time.Unix(0, entry.nanos).UTC(), Version{Revision: next}})
-			size += entry.size
-		}
-	}
-	// In path order each block is unpacked once, and each delta applied once.
-	for _, path := range slices.Sorted(maps.Keys(places)) {
-		left := places[path]
-		err := r.run(path, page[left[0]].Revision, page[left[len(left)-1]].Revision, func(version Version) bool {
-			if version.Revision != page[left[0]].Revision {
-				return false
+			edits := c.body
+			if c.form == whole {
+				_, _, edits, _ = c.numbers() // Damage shows when the version is built.
 			}
-			page[left[0]].Version, left = version, left[1:]
-			return len(left) > 0
-		})
-		if err != nil {
-			return nil, 0, err
-		}
-		if len(left) > 0 {
-			return nil, 0, damaged(path, page[left[0]].Revision, wire.ErrDamaged)
+			paths = append(paths[:at], path...)
+			entries[c.revision-start] = entry{uint32(at), uint32(len(paths)), uint32(delta.Length(edits))}
 		}
 	}
-	return page, next, nil
+	if missing := slices.Index(entries, entry{}); missing >= 0 {
+		return nil, notIndexed(start + int64(missing))
+	}
+	return &order{start, entries, string(paths)}, r.it.Error()
 }

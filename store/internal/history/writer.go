@@ -4,15 +4,10 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
-	"slices"
-
-	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/podtape/podtape/events"
-	"github.com/podtape/podtape/internal/kubejson"
 	"github.com/podtape/podtape/store/internal/delta"
 	"github.com/podtape/podtape/store/internal/revlog"
 	"github.com/podtape/podtape/store/internal/wire"
@@ -20,17 +15,16 @@ import (
 
 const (
 	// maxDepth bounds the work of reading a version: each delta since the last
-	// whole copy counts 1, and each step into an earlier segment counts hopDepth.
+	// whole record counts 1, and each step into an earlier segment counts hopDepth.
 	maxDepth = 32
 	hopDepth = 8
-	// A segment is at least this many times as long as the live set that it
-	// carries, so that carrying stays a small share of its size.
-	segmentPerLive = 4
+	// A chain also ends at this size, so that reading one version of a large object reads few others.
+	maxChainBytes = 64 << 10
 )
 
 // Limits are a writer's sizes.
 type Limits struct {
-	// SegmentLength is the least number of revisions in a segment.
+	// SegmentLength is the usual least number of revisions in a segment.
 	SegmentLength int64
 	// CachedBytes bounds the live objects held in memory as bases for deltas.
 	CachedBytes int
@@ -43,33 +37,42 @@ type Writer struct {
 	state  *State
 	// live is loaded on first use, so that opening a store to read it stays cheap.
 	live *liveSet
-	// chunk is the order index's unfinished chunk.
-	chunk []byte
+	// dictionaries are the newest segment's, each loaded on first use.
+	dictionaries map[string]*delta.Dictionary
 
-	deltas      delta.Encoder
-	key, record []byte
+	// write and next are the batch being applied, and the state that it leads to.
+	write changes
+	next  *State
+	// times and paths are what it adds to the chunk at hand.
+	times, paths []byte
+
+	deltas            delta.Encoder
+	key, body, record []byte
 }
 
 // NewWriter returns the writer that continues state.
 func (db *DB) NewWriter(state *State, limits Limits) *Writer {
-	return &Writer{db: db, state: state, limits: limits}
+	return &Writer{db: db, state: state, limits: limits, dictionaries: map[string]*delta.Dictionary{}}
+}
+
+// read sees what has been committed, and so nothing of the batch being applied.
+func (w *Writer) read(read func(*Reader) error) error {
+	return w.db.Read(func() *State { return w.state }, read)
 }
 
 func (w *Writer) load() error {
 	if w.live != nil {
 		return nil
 	}
-	return w.db.Read(w.state, func(r *Reader) (err error) {
-		if revision := w.state.Position.Revision; revision%chunkLength != 0 {
-			chunk, err := r.rawChunk(revision)
-			if err != nil {
-				return err
-			}
-			w.chunk = bytes.Clone(chunk)
-		}
-		w.live, err = r.liveSet()
+	var live *liveSet
+	err := w.read(func(r *Reader) (err error) {
+		live, err = r.liveSet()
 		return err
 	})
+	if err == nil {
+		w.live = live
+	}
+	return err
 }
 
 // Current returns the object now alive under path, or nil. It is valid until the next Apply.
@@ -77,11 +80,19 @@ func (w *Writer) Current(path string) (json.RawMessage, error) {
 	if err := w.load(); err != nil {
 		return nil, err
 	}
-	object, err := w.live.fetch(w.db, w.state, path)
+	object, err := w.previous(path)
 	if object == nil {
 		return nil, err
 	}
 	return object.Object, nil
+}
+
+// previous is fetch, but for a gap that has expired.
+func (w *Writer) previous(path string) (*liveObject, error) {
+	if object := w.live.objects[path]; object != nil && w.state.hides(path, object.Revision) {
+		w.live.remove(path, object)
+	}
+	return w.fetch(path)
 }
 
 // Apply adds a batch, atomically. It returns the new state, and the batch's
@@ -93,20 +104,19 @@ func (w *Writer) Apply(batch revlog.Batch) (*State, []Version, error) {
 	}
 	next := *w.state
 	next.Position = batch.End()
-	write := changes{batch: w.db.pebble.NewBatch()}
-	defer write.batch.Close() //nolint:errcheck // Closing only recycles its memory.
+	w.next, w.write = &next, changes{batch: w.db.pebble.NewBatch()}
+	defer w.write.batch.Close() //nolint:errcheck // Closing only recycles its memory.
 
-	versions, err := w.addEvents(&write, &next, batch.Events)
-	if err != nil {
-		return nil, nil, err
+	versions, err := w.addEvents(batch.Events)
+	w.write.note(err)
+	w.addMarks(batch.Marks)
+	if batch.Expired > next.Expired {
+		w.write.note(w.expire(batch.Expired))
 	}
-	addMarks(&write, &next, batch.Marks)
 	summary, err := json.Marshal(&next)
-	write.set([]byte(stateKey), summary)
-	if err = errors.Join(err, write.err); err == nil {
-		err = write.batch.Commit(pebble.NoSync)
-	}
-	if err != nil {
+	w.write.note(err)
+	w.write.set([]byte(stateKey), summary)
+	if err := w.write.commit(); err != nil {
 		return nil, nil, err
 	}
 	w.state = &next
@@ -116,129 +126,137 @@ func (w *Writer) Apply(batch revlog.Batch) (*State, []Version, error) {
 	return w.state, versions, nil
 }
 
-func (w *Writer) addEvents(write *changes, next *State, added []events.Event) ([]Version, error) {
+func (w *Writer) expire(last int64) error {
+	return w.read(func(r *Reader) (err error) {
+		w.next.Expired = last
+		if w.next.ExpiredTime, err = r.TimeOf(last); err == nil {
+			w.next.FirstTime, err = r.TimeOf(last + 1)
+		}
+		return err
+	})
+}
+
+func (w *Writer) addEvents(added []events.Event) ([]Version, error) {
 	if len(added) == 0 {
 		return nil, nil
 	}
 	if err := w.load(); err != nil {
 		return nil, err
 	}
+	next := w.next
 	next.Resources = maps.Clone(next.Resources)
 	versions := make([]Version, len(added))
 	for i := range added {
 		event := &added[i]
-		path := event.Key.String()
-		if w.segmentIsFull(next, event.Revision) {
-			w.openSegment(write, next, event.Revision)
+		path, step := event.Key.String(), event.Time.Sub(next.LastTime)
+		next.advance(event)
+		if w.segmentIsFull(event.Revision) {
+			w.writeChunks(event.Revision - 1)
+			w.openSegment(event)
 		}
 		var err error
-		if versions[i], err = w.addVersion(write, next, path, event); err != nil {
+		if versions[i], err = w.addVersion(path, event); err != nil {
 			return nil, err
 		}
-		w.chunk = appendEntry(w.chunk, next.LastTime, event, path)
-		if full := event.Revision%chunkLength == 0; full || i == len(added)-1 {
-			write.set(chunkKey(len(next.Segments)-1, chunkOf(event.Revision)), w.chunk)
-			if full {
-				w.chunk = w.chunk[:0]
-			}
+		if next.Segments[len(next.Segments)-1].chunkStart(event.Revision) == event.Revision {
+			w.writeChunks(event.Revision - 1)
+			w.times = binary.AppendUvarint(w.times, uint64(event.Time.UnixNano()))
+		} else {
+			w.times = binary.AppendUvarint(w.times, uint64(step))
 		}
+		w.paths = appendEntry(w.paths, path, len(event.Object))
 		next.count(event)
 	}
+	w.writeChunks(next.Position.Revision)
 	return versions, nil
 }
 
-// segmentIsFull depends on the events alone, not on how they were batched.
-func (w *Writer) segmentIsFull(state *State, revision int64) bool {
-	if len(state.Segments) == 0 {
-		return true
+// writeChunks adds the times and paths at hand, which end at a revision, to their chunks.
+func (w *Writer) writeChunks(last int64) {
+	if len(w.times) == 0 {
+		return
 	}
-	length := revision - state.Segments[len(state.Segments)-1]
-	return length%chunkLength == 0 && length >= max(w.limits.SegmentLength, segmentPerLive*int64(len(w.live.objects)))
+	segment := len(w.next.Segments) - 1
+	start := w.next.Segments[segment].chunkStart(last)
+	w.write.extend(chunkKey(w.key[:0], segment, timePart, start), w.times)
+	w.write.extend(chunkKey(w.key[:0], segment, pathPart, start), w.paths)
+	w.times, w.paths = w.times[:0], w.paths[:0]
 }
 
-func (w *Writer) openSegment(write *changes, state *State, revision int64) {
-	segment := len(state.Segments)
-	state.Segments = append(slices.Clip(state.Segments), revision)
-	write.set(segmentStartKey(segment), binary.BigEndian.AppendUint64(nil, uint64(revision)))
-	reference := []byte{header(carried, 0)}
-	for path, object := range w.live.objects {
-		w.key = versionKey(w.key[:0], segment, path, object.Revision)
-		write.set(w.key, reference)
-	}
-}
-
-func (w *Writer) addVersion(write *changes, state *State, path string, event *events.Event) (Version, error) {
+func (w *Writer) addVersion(path string, event *events.Event) (Version, error) {
 	// What this batch has changed is still cached, so a miss reads committed data.
-	previous, err := w.live.fetch(w.db, w.state, path)
+	object, err := w.previous(path)
 	if err != nil {
 		return Version{}, err
 	}
-	segment := len(state.Segments) - 1
-	firstInSegment := previous == nil || previous.Revision < state.Segments[segment]
-	if firstInSegment {
-		w.key = nameKey(w.key[:0], event.Key, segment)
-		write.set(w.key, nil)
-	}
-
 	version := Version{event.Revision, event.Revision, 1, wire.FlagsOf(event), event.Object}
-	depth := maxDepth
-	if previous != nil {
-		version.CreateRevision, version.Number = previous.CreateRevision, previous.Number+1
-		if depth = previous.depth + 1; firstInSegment {
-			depth += hopDepth
-		}
-	}
-	if depth < maxDepth {
-		w.record = w.deltas.Append(append(w.record[:0], header(edited, version.Flags)), previous.Object, event.Object)
+	if object == nil {
+		object = &liveObject{depth: maxDepth}
+		w.live.objects[path] = object
 	} else {
-		depth, w.record = 0, appendWhole(w.record[:0], version)
+		version.CreateRevision, version.Number = object.CreateRevision, object.Number+1
 	}
-	w.key = versionKey(w.key[:0], segment, path, event.Revision)
-	write.set(w.key, w.record)
-	w.live.update(path, version, depth)
+	segment := len(w.next.Segments) - 1
+	if object.depth++; object.Revision < w.next.Segments[segment].Start {
+		w.key = nameKey(w.key[:0], event.Key, segment)
+		w.write.set(w.key, nil)
+		object.depth += hopDepth
+	}
+	// A gap builds on nothing, since its earlier version may expire on its own.
+	if event.Type != events.GapFound && object.depth < maxDepth && int(object.chainBytes) < max(maxChainBytes, 2*len(event.Object)) {
+		w.body = w.deltas.Append(w.body[:0], object.Object, event.Object)
+		w.record = appendRecord(w.record[:0], event.Revision-object.Revision, edited, version.Flags, w.body)
+		w.key = chainKey(w.key[:0], segment, path, object.chain)
+		w.write.extend(w.key, w.record)
+	} else {
+		if err := w.encodeWhole(segment, event.Key.Resource, version); err != nil {
+			return Version{}, err
+		}
+		object.chain, object.chainBytes, object.depth = event.Revision, 0, 0
+		w.key = chainKey(w.key[:0], segment, path, object.chain)
+		w.write.set(w.key, w.record)
+	}
+	object.chainBytes += int32(len(w.record))
+	w.next.SegmentBytes += int64(len(w.record))
+	if event.Type == events.Deleted {
+		w.live.remove(path, object)
+	} else {
+		w.live.keep(object, version)
+	}
 	return version, nil
 }
 
-func (s *State) count(event *events.Event) {
-	if s.LastTime = event.Time; event.Revision == 1 {
-		s.FirstTime = event.Time
+// encodeWhole leaves a whole record in w.record.
+func (w *Writer) encodeWhole(segment int, resource string, version Version) error {
+	w.key = partKey(w.key[:0], segment, dictionaryPart, resource)
+	if w.dictionaries[resource] == nil {
+		if err := w.read(func(r *Reader) error {
+			text, err := r.lookUp(w.key)
+			w.dictionaries[resource] = delta.NewDictionary(text)
+			return err
+		}); err != nil {
+			return err
+		}
 	}
-	if event.Type == events.GapFound {
-		return
+	var grown bool
+	if w.body, grown = w.dictionaries[resource].Append(appendNumbers(w.body[:0], version), version.Object); grown {
+		w.write.extend(w.key, version.Object)
 	}
-	resource, known := s.Resources[event.Key.Resource]
-	if !known {
-		resource.Kind = kubejson.Text(event.Object, "kind")
-	}
-	resource.Namespaced = resource.Namespaced || event.Key.Namespace != ""
-	resource.Events++
-	resource.HighestVersion = max(resource.HighestVersion, kubejson.VersionNumber(kubejson.ResourceVersion(event.Object)))
-	s.Resources[event.Key.Resource] = resource
+	w.record = appendRecord(w.record[:0], 0, whole, version.Flags, w.body)
+	return nil
 }
 
-func addMarks(write *changes, next *State, marks map[string][]byte) {
+func (w *Writer) addMarks(marks map[string][]byte) {
 	if len(marks) > 0 {
-		next.Marks = maps.Clone(next.Marks)
+		w.next.Marks = maps.Clone(w.next.Marks)
 	}
 	for name, value := range marks {
 		if key := []byte(markPrefix + name); len(value) == 0 {
-			delete(next.Marks, name)
-			write.err = errors.Join(write.err, write.batch.Delete(key, nil))
+			delete(w.next.Marks, name)
+			w.write.note(w.write.batch.Delete(key, nil))
 		} else {
-			next.Marks[name] = bytes.Clone(value)
-			write.set(key, value)
+			w.next.Marks[name] = bytes.Clone(value)
+			w.write.set(key, value)
 		}
-	}
-}
-
-// changes is a Pebble batch that keeps its errors for the end.
-type changes struct {
-	batch *pebble.Batch
-	err   error
-}
-
-func (c *changes) set(key, value []byte) {
-	if err := c.batch.Set(key, value, nil); err != nil {
-		c.err = err
 	}
 }

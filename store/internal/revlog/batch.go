@@ -19,6 +19,8 @@ type Batch struct {
 	Events []events.Event
 	// Marks are set, or deleted where the value is empty.
 	Marks map[string][]byte
+	// Expired, if not 0, is the last revision to be forgotten. It is less than After's.
+	Expired int64
 }
 
 // End returns the position that the batch reaches.
@@ -31,6 +33,7 @@ type encoder struct{ plain, packed []byte }
 
 func (e *encoder) encode(batch Batch) []byte {
 	plain := appendPosition(e.plain[:0], batch.After)
+	plain = binary.AppendUvarint(plain, uint64(batch.Expired))
 	plain = binary.AppendUvarint(plain, uint64(len(batch.Events)))
 	for i := range batch.Events {
 		event := &batch.Events[i]
@@ -52,7 +55,7 @@ func decode(packed []byte) (Batch, error) {
 		return Batch{}, fmt.Errorf("%w: %w", wire.ErrDamaged, err)
 	}
 	fields := wire.Reader{Rest: plain}
-	batch := Batch{After: readPosition(&fields), Marks: map[string][]byte{}}
+	batch := Batch{After: readPosition(&fields), Expired: fields.Uint(), Marks: map[string][]byte{}}
 	for left := fields.Uint(); left > 0 && fields.Err() == nil; left-- {
 		flags := wire.Flags(fields.Uint())
 		batch.Events = append(batch.Events, events.Event{

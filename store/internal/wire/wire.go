@@ -38,6 +38,11 @@ func (r *Reader) More() bool { return len(r.Rest) > 0 }
 
 // Uint reads an unsigned varint.
 func (r *Reader) Uint() int64 {
+	if len(r.Rest) > 0 && r.Rest[0] < 0x80 {
+		value := r.Rest[0]
+		r.Rest = r.Rest[1:]
+		return int64(value)
+	}
 	value, n := binary.Uvarint(r.Rest)
 	if n <= 0 || int64(value) < 0 {
 		r.fail()

@@ -1,0 +1,80 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/podtape/podtape/store/internal/history"
+)
+
+// Expire makes a revision the oldest event held. The state just before it can
+// still be read, so an object that is older keeps its version then. All that is
+// earlier fails with ErrCompacted from then on, and a running watch too.
+//
+// Disk is given back a segment at a time (docs/format.md), and before Expire
+// returns. Appends and reads go on meanwhile.
+func (s *Store) Expire(ctx context.Context, revision int64) error {
+	state := s.state()
+	if revision > state.Position.Revision {
+		return futureError(state, revision)
+	}
+	if revision-1 > state.Expired {
+		if _, err := s.submit(ctx, &request{expired: revision - 1}); err != nil {
+			return err
+		}
+	}
+	return s.use(func() error {
+		s.compactor.mu.Lock()
+		defer s.compactor.mu.Unlock()
+		return s.dropExpired(ctx)
+	})
+}
+
+// dropExpired needs compactor.mu.
+func (s *Store) dropExpired(ctx context.Context) error {
+	if err := s.history.Drop(ctx, s.state); err != nil {
+		return fmt.Errorf("delete expired history: %w", err)
+	}
+	return nil
+}
+
+// Horizon returns the revision to pass to Expire, so that no event is older than
+// age and about excess bytes are freed, as far as that can be done. Zero sets no
+// limit on either. It is never less than Info.FirstRevision.
+//
+// Age counts back from the newest event, and the time between two events counts
+// as an hour at most: neither a pause nor a jump of the clock expires a history.
+func (s *Store) Horizon(age time.Duration, excess int64) (revision int64, err error) {
+	err = s.read(context.Background(), 0, 0, func(r *history.Reader) (err error) {
+		state := r.State
+		if revision = firstRevision(state); revision == 0 {
+			return nil
+		}
+		if age > 0 {
+			if revision, err = r.OldestWithin(age); err != nil {
+				return err
+			}
+		}
+		for segment := state.SegmentOf(firstRevision(state)); excess > 0 && segment+1 < len(state.Segments); segment++ {
+			size, err := s.history.SegmentBytes(segment)
+			if err != nil {
+				return err
+			}
+			excess, revision = excess-size, max(revision, state.Segments[segment+1].Start)
+		}
+		return nil
+	})
+	return revision, err
+}
+
+func firstRevision(state *history.State) int64 { return min(state.Expired+1, state.Position.Revision) }
+
+func futureError(state *history.State, revision int64) error {
+	return fmt.Errorf("%w: asked for %d, and the newest is %d", ErrFutureRevision, revision, state.Position.Revision)
+}
+
+func compactedError(state *history.State) error {
+	return fmt.Errorf("%w: the history holds revisions %d to %d, from %s to %s", ErrCompacted, firstRevision(state),
+		state.Position.Revision, state.FirstTime.Format(time.RFC3339), state.LastTime.Format(time.RFC3339))
+}

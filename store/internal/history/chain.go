@@ -1,0 +1,90 @@
+package history
+
+import (
+	"encoding/binary"
+	"encoding/json"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/store/internal/wire"
+)
+
+// Version is one stored version of an object.
+type Version struct {
+	Revision, CreateRevision int64
+	// Number counts the object's versions from 1. A deletion takes a number too.
+	Number int64
+	Flags  wire.Flags
+	Object json.RawMessage
+}
+
+// form says how a record holds its version.
+type form byte
+
+const (
+	// whole begins a chain. It holds the create revision, the version number and
+	// a delta against the segment's dictionary for the resource.
+	whole form = iota
+	// edited holds a delta against the record before it.
+	edited
+	// carried begins a chain for an object that was alive at the segment's start.
+	// It holds nothing: the version is in the segment of its revision.
+	carried
+)
+
+// chain is a cursor over one value: versions of one path, each built on the one before.
+type chain struct {
+	segment int
+	rest    wire.Reader
+
+	// These describe the record last read. Before the first, revision is already its.
+	revision int64
+	form     form
+	flags    wire.Flags
+	body     []byte
+}
+
+func chainAt(key, value []byte) chain {
+	return chain{segment: int(binary.BigEndian.Uint32(key[1:])), revision: revisionOf(key), rest: wire.Reader{Rest: value}}
+}
+
+// next reads a record, unless it is beyond a revision. If it is malformed, rest.Err says so.
+func (c *chain) next(to int64) bool {
+	if !c.rest.More() {
+		return false
+	}
+	rest := c.rest
+	revision := c.revision + rest.Uint()
+	if revision > to {
+		return false
+	}
+	header := rest.Uint()
+	c.revision, c.form, c.flags, c.body = revision, form(header>>wire.FlagBits), wire.Flags(header&(1<<wire.FlagBits-1)), rest.Bytes()
+	c.rest = rest
+	return rest.Err() == nil
+}
+
+// last returns a copy of the cursor at the last record up to a revision.
+func (c chain) last(to int64) chain {
+	for c.next(to) { //nolint:revive // next does the work.
+	}
+	return c
+}
+
+func (c *chain) deleted() bool { return c.flags.Type() == events.Deleted }
+
+// numbers splits the body of a whole record.
+func (c *chain) numbers() (createRevision, number int64, edits []byte, err error) {
+	fields := wire.Reader{Rest: c.body}
+	createRevision, number = c.revision-fields.Uint(), fields.Uint()
+	return createRevision, number, fields.Rest, fields.Err()
+}
+
+func appendNumbers(dst []byte, v Version) []byte {
+	return binary.AppendUvarint(binary.AppendUvarint(dst, uint64(v.Revision-v.CreateRevision)), uint64(v.Number))
+}
+
+// appendRecord appends a record that is some revisions after the one before it.
+func appendRecord(dst []byte, after int64, f form, flags wire.Flags, body []byte) []byte {
+	dst = append(binary.AppendUvarint(dst, uint64(after)), byte(f)<<wire.FlagBits|byte(flags))
+	return wire.AppendBytes(dst, body)
+}

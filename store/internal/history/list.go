@@ -1,0 +1,80 @@
+package history
+
+import (
+	"bytes"
+	"strings"
+)
+
+// Listed is a version and its path.
+type Listed struct {
+	Path string
+	Version
+}
+
+// List returns a page of the objects alive at a revision, with paths from start
+// up to end ("" is no end), and the start of the next page ("" after the last).
+func (r *Reader) List(start, end string, revision int64, limit int) (page []Listed, next string, err error) {
+	size := 0
+	var failure error
+	err = r.eachAlive(r.segmentOf(revision), start, end, revision, func(path string, c, last chain) bool {
+		if len(page) >= limit || size >= pageBytes {
+			next = path
+			return false
+		}
+		var version Version
+		version, failure = r.versionAt(path, c, last)
+		page, size = append(page, Listed{path, version}), size+len(version.Object)
+		return failure == nil
+	})
+	if failure != nil {
+		return nil, "", failure
+	}
+	return page, next, err
+}
+
+// Count returns how many objects List has in all its pages. It builds none of them.
+func (r *Reader) Count(start, end string, revision int64) (count int64, err error) {
+	err = r.eachAlive(r.segmentOf(revision), start, end, revision, func(string, chain, chain) bool {
+		count++
+		return true
+	})
+	return count, err
+}
+
+// eachAlive calls visit for each path in a range that a segment shows alive at a
+// revision, with its chain at the start and at the version then.
+func (r *Reader) eachAlive(segment int, start, end string, revision int64, visit func(path string, c, last chain) bool) error {
+	// A start may hold a NUL, as in "just after this key", which would land among a path's revisions.
+	if nul := strings.IndexByte(start, 0); nul >= 0 {
+		start = start[:nul] + "\x01"
+	}
+	prefix := partKey(nil, segment, chainPart, "")
+	var key, value []byte
+	for more := r.it.SeekGE(partKey(nil, segment, chainPart, start)); more && bytes.HasPrefix(r.it.Key(), prefix); {
+		if end != "" && string(pathOf(r.it.Key())) >= end {
+			break
+		}
+		if revisionOf(r.it.Key()) > revision {
+			more = r.it.Next()
+			continue
+		}
+		for first := true; more && (first || samePath(r.it.Key(), key) && revisionOf(r.it.Key()) <= revision); more, first = r.it.Next(), false {
+			key, value = append(key[:0], r.it.Key()...), append(value[:0], r.it.Value()...)
+		}
+		if r.it.Error() != nil {
+			break // A later chain may be the unreadable one.
+		}
+		c := chainAt(key, value)
+		last := c.last(revision)
+		if last.rest.Err() != nil {
+			return damaged(string(pathOf(key)), last.revision)
+		}
+		if last.deleted() {
+			continue
+		}
+		if path := string(pathOf(key)); !r.State.hides(path, last.revision) && !visit(path, c, last) {
+			break
+		}
+	}
+	return r.it.Error()
+}

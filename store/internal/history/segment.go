@@ -1,0 +1,57 @@
+package history
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/podtape/podtape/events"
+)
+
+// Disk is given back a segment at a time, so one ends early if it is old or large.
+const (
+	// A segment is this many times as long as the live set that it carries, so
+	// that carrying stays a small share of its size.
+	segmentPerLive = 4
+	segmentAge     = 24 * time.Hour
+	// oldSegmentShare divides the usual length for a segment that is old.
+	oldSegmentShare = 8
+	segmentBytes    = 64 << 20
+)
+
+func (w *Writer) segmentIsFull(revision int64) bool {
+	state := w.next
+	if len(state.Segments) == 0 {
+		return true
+	}
+	open, live, least := state.Segments[len(state.Segments)-1], int64(len(w.live.objects)), w.limits.SegmentLength
+	if state.Age-open.Age >= segmentAge {
+		least /= oldSegmentShare
+	}
+	length := revision - open.Start
+	return length >= max(least, segmentPerLive*live) || length >= segmentPerLive*live/2 && state.SegmentBytes >= segmentBytes
+}
+
+// openSegment seals the newest segment, and begins another with an event.
+func (w *Writer) openSegment(event *events.Event) {
+	state, segment := w.next, len(w.next.Segments)
+	if segment > 0 {
+		w.write.deleteRange(partKey(nil, segment-1, pathPart, ""), partKey(nil, segment-1, pathPart+1, ""))
+	}
+	state.Segments = append(slices.Clip(state.Segments), Segment{event.Revision, event.Time.UnixNano(), state.Age})
+	state.SegmentBytes = 0
+	w.write.set(segmentStartKey(segment), state.Segments[segment].encode())
+	clear(w.dictionaries)
+	reference := appendRecord(nil, 0, carried, 0, nil)
+	// The memtable takes sorted keys several times as fast.
+	for _, path := range slices.Sorted(maps.Keys(w.live.objects)) {
+		object := w.live.objects[path]
+		if state.hides(path, object.Revision) {
+			w.live.remove(path, object)
+			continue
+		}
+		object.chain, object.chainBytes = object.Revision, 0
+		w.key = chainKey(w.key[:0], segment, path, object.chain)
+		w.write.set(w.key, reference)
+	}
+}

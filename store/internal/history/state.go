@@ -1,0 +1,93 @@
+package history
+
+import (
+	"sort"
+	"strings"
+	"time"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/kubejson"
+	"github.com/podtape/podtape/store/internal/revlog"
+)
+
+// longestStep is the most that the time between two events adds to the history's
+// age, so that one jump of the clock, or one long pause, does not expire it.
+const longestStep = time.Hour
+
+// State is what a history holds. Once handed out it never changes.
+type State struct {
+	Position revlog.Position `json:"position"`
+	// Expired is the last revision whose event is gone, or 0. The state at it can still be read.
+	Expired     int64     `json:"expired,omitzero"`
+	ExpiredTime time.Time `json:"expiredTime,omitzero"`
+	FirstTime   time.Time `json:"firstTime"`
+	LastTime    time.Time `json:"lastTime"`
+	// Age is the sum of the steps from revision 1 to the last.
+	Age time.Duration `json:"age"`
+	// SegmentBytes is the size of the newest segment's records, before compression.
+	SegmentBytes int64               `json:"segmentBytes"`
+	Resources    map[string]Resource `json:"resources"`
+	Marks        map[string][]byte   `json:"-"`
+	// Segments is by number, so it has the expired ones too.
+	Segments []Segment `json:"-"`
+}
+
+// Segment is the revision, time and age at which a segment begins.
+type Segment struct {
+	Start int64
+	Nanos int64
+	Age   time.Duration
+}
+
+// Resource sums up one resource's events, expired ones included.
+type Resource struct {
+	Kind       string `json:"kind"`
+	Namespaced bool   `json:"namespaced"`
+	Events     int64  `json:"events"`
+	// HighestVersion is the greatest numeric resourceVersion among them.
+	HighestVersion uint64 `json:"highestVersion"`
+}
+
+// SegmentOf returns the segment that holds a revision of 1 or more.
+func (s *State) SegmentOf(revision int64) int {
+	return sort.Search(len(s.Segments), func(i int) bool { return s.Segments[i].Start > revision }) - 1
+}
+
+// segmentEnd returns a segment's last revision.
+func (s *State) segmentEnd(segment int) int64 {
+	if segment+1 < len(s.Segments) {
+		return s.Segments[segment+1].Start - 1
+	}
+	return s.Position.Revision
+}
+
+// hides reports whether a version is a gap that has expired. Nothing deletes a
+// gap, and each is about a time before its own event.
+func (s *State) hides(path string, revision int64) bool {
+	return revision <= s.Expired && path[0] == events.GapResource[0]
+}
+
+// advance moves the clocks to an event's time.
+func (s *State) advance(event *events.Event) {
+	if event.Revision == 1 {
+		s.FirstTime = event.Time
+	} else {
+		s.Age += min(event.Time.Sub(s.LastTime), longestStep)
+	}
+	s.LastTime = event.Time
+}
+
+func (s *State) count(event *events.Event) {
+	if event.Type == events.GapFound {
+		return
+	}
+	id := kubejson.Identify(event.Object)
+	resource, known := s.Resources[event.Key.Resource]
+	if !known {
+		resource.Kind = strings.Clone(id.Kind)
+	}
+	resource.Namespaced = resource.Namespaced || event.Key.Namespace != ""
+	resource.Events++
+	resource.HighestVersion = max(resource.HighestVersion, kubejson.VersionNumber(id.ResourceVersion))
+	s.Resources[event.Key.Resource] = resource
+}

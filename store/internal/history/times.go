@@ -1,0 +1,101 @@
+package history
+
+import (
+	"fmt"
+	"sort"
+	"time"
+
+	"github.com/podtape/podtape/store/internal/wire"
+)
+
+// chunkLength is how many revisions share a value in the indexes of times and paths.
+const chunkLength = 256
+
+// chunkStart returns the first revision of the chunk that holds one.
+func (s Segment) chunkStart(revision int64) int64 {
+	return revision - (revision-s.Start)%chunkLength
+}
+
+// timeChunk is the last chunk of times that a reader decoded.
+type timeChunk struct {
+	start int64
+	nanos []int64
+}
+
+func notIndexed(revision int64) error {
+	return fmt.Errorf("%w: revision %d is missing from its index", wire.ErrDamaged, revision)
+}
+
+func (r *Reader) nanosOf(revision int64) (int64, error) {
+	times := &r.times
+	if revision < times.start || revision >= times.start+int64(len(times.nanos)) {
+		segment := r.segmentOf(revision)
+		times.start, times.nanos = r.State.Segments[segment].chunkStart(revision), times.nanos[:0]
+		r.sideKey = chunkKey(r.sideKey[:0], segment, timePart, times.start)
+		chunk, err := r.lookUp(r.sideKey)
+		if err != nil {
+			return 0, err
+		}
+		for steps, nanos := (wire.Reader{Rest: chunk}), int64(0); steps.More(); {
+			if nanos += steps.Uint(); steps.Err() == nil {
+				times.nanos = append(times.nanos, nanos)
+			}
+		}
+		if revision < times.start || revision >= times.start+int64(len(times.nanos)) {
+			return 0, notIndexed(revision)
+		}
+	}
+	return times.nanos[revision-times.start], nil
+}
+
+// TimeOf returns a revision's time.
+func (r *Reader) TimeOf(revision int64) (time.Time, error) {
+	if revision == r.State.Expired {
+		return r.State.ExpiredTime, nil
+	}
+	nanos, err := r.nanosOf(revision)
+	return time.Unix(0, nanos).UTC(), err
+}
+
+// RevisionAt returns the last revision at or before a moment, and no less than State.Expired.
+func (r *Reader) RevisionAt(moment time.Time) (int64, error) {
+	state := r.State
+	switch {
+	case !moment.Before(state.LastTime):
+		return state.Position.Revision, nil
+	case moment.Before(state.FirstTime) || len(state.Segments) == 0:
+		return state.Expired, nil
+	}
+	wanted := moment.UnixNano()
+	segment := sort.Search(len(state.Segments), func(i int) bool { return state.Segments[i].Nanos > wanted }) - 1
+	start := max(state.Segments[segment].Start, state.Expired+1)
+	var failure error
+	count := sort.Search(int(state.segmentEnd(segment)-start+1), func(i int) bool {
+		nanos, err := r.nanosOf(start + int64(i))
+		if err != nil {
+			failure = err
+		}
+		return nanos > wanted
+	})
+	return start + int64(count) - 1, failure
+}
+
+// OldestWithin returns the first revision held that is no more than age older than the newest.
+func (r *Reader) OldestWithin(age time.Duration) (int64, error) {
+	state := r.State
+	limit := state.Age - age
+	segment := sort.Search(len(state.Segments), func(i int) bool { return state.Segments[i].Age >= limit }) - 1
+	if segment < r.first {
+		return state.Expired + 1, nil
+	}
+	at := state.Segments[segment]
+	for at.Age < limit && at.Start < state.Position.Revision {
+		at.Start++
+		nanos, err := r.nanosOf(at.Start)
+		if err != nil {
+			return 0, err
+		}
+		at.Age, at.Nanos = at.Age+min(time.Duration(nanos-at.Nanos), longestStep), nanos
+	}
+	return max(at.Start, state.Expired+1), nil
+}

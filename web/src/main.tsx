@@ -1,0 +1,14 @@
+import { render } from "preact";
+import { App } from "./parts/App";
+import { driveCursor } from "./state/cursor";
+import { keepCurrent } from "./state/data";
+import { listenToKeys } from "./state/keys";
+import { driveSelection } from "./state/selection";
+import { followAddress } from "./state/view";
+
+followAddress();
+keepCurrent();
+driveCursor();
+driveSelection();
+listenToKeys();
+render(<App />, document.body);

@@ -1,0 +1,106 @@
+import { useSignalEffect } from "@preact/signals";
+import { held, incident, outage, status } from "../state/data";
+import { notice } from "../state/notice";
+import { view } from "../state/view";
+import { Header } from "./Header";
+import { Help } from "./Help";
+import { IconButton } from "./Icon";
+import { IncidentList } from "./IncidentList";
+import { IncidentStory } from "./IncidentStory";
+import { Textures } from "./LaneDrawing";
+import { Lanes } from "./Lanes";
+import { Message } from "./Message";
+import { PodPanel } from "./PodPanel";
+import { Strip } from "./Strip";
+import { Transport } from "./Transport";
+
+export function App() {
+  useSignalEffect(() => {
+    const shown = incident.value;
+    document.title = [shown && `${shown.cause} in ${shown.subject.name}`, status.data.value?.cluster, "podtape"]
+      .filter(Boolean)
+      .join(" · ");
+  });
+  return (
+    <>
+      <Textures />
+      <Header />
+      <Outage />
+      <Body />
+      <Notice />
+      <Help />
+    </>
+  );
+}
+
+function Body() {
+  if (!status.data.value) return <Message title={outage.value ? "No history to show" : "Opening the history…"} waiting={!outage.value} />;
+  if (!held.value) {
+    return (
+      <Message title="Nothing has been recorded yet">
+        {status.data.value.recording ? (
+          <p>podtape is waiting for the cluster's first objects. They will appear here by themselves.</p>
+        ) : (
+          <p>
+            This server is not recording. Load a recording with <code>podtape import --url {location.origin} FILE</code>, or try{" "}
+            <code>podtape demo</code>.
+          </p>
+        )}
+      </Message>
+    );
+  }
+  return (
+    <>
+      <Strip />
+      <main class={view.pod.value ? "with-pod" : ""}>
+        <section class="timeline" aria-label="Timeline">
+          <Transport />
+          <Lanes />
+        </section>
+        {view.pod.value && <PodPanel />}
+        <aside aria-label="Incidents">{view.incident.value ? <IncidentStory /> : <IncidentList />}</aside>
+      </main>
+    </>
+  );
+}
+
+function Outage() {
+  const failure = outage.value;
+  if (!failure) return null;
+  const retrying = status.data.value ? "What you see may be out of date. Trying again…" : "Trying again…";
+  const [title, advice] = {
+    0: ["podtape does not answer.", retrying],
+    401: ["podtape needs its token.", "Sign in with any user name, and the token as the password."],
+    429: ["podtape is busy with too many requests.", retrying],
+    503: ["podtape is not available right now.", retrying],
+  }[failure.status] ?? [`podtape answered: ${failure.message}.`, retrying];
+  return (
+    <div class="outage" role="alert">
+      <b>{title}</b> {advice}
+      {failure.status === 401 && (
+        <button type="button" onClick={() => location.reload()}>
+          Sign in
+        </button>
+      )}
+    </div>
+  );
+}
+
+function Notice() {
+  const dismiss = () => {
+    notice.value = undefined;
+  };
+  return (
+    <div role="status">
+      {notice.value && (
+        <div class="notice">
+          <div>
+            {notice.value.message}
+            {notice.value.text && <code>{notice.value.text}</code>}
+          </div>
+          <IconButton icon="close" label="Dismiss" onClick={dismiss} />
+        </div>
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,51 @@
+import type { Gap } from "../api/types";
+import { clock } from "../logic/time";
+import { stepped } from "../state/cursor";
+import { cursorBeforeHistory, lanes, table } from "../state/data";
+import { view } from "../state/view";
+import { Legend } from "./LaneDrawing";
+import { Warnings } from "./Message";
+
+const mostWarnings = 2;
+
+export function describeGap(gap: Gap, utc: boolean): string {
+  const until = gap.to ? `to ${clock(Date.parse(gap.to), utc)}` : "on";
+  const cost = gap.kind === "delayed" ? "were recorded late" : "were not recorded";
+  const what = gap.resource + (gap.namespace ? ` in ${gap.namespace}` : "");
+  return `Gap: ${what} ${cost} from ${clock(Date.parse(gap.from), utc)} ${until}${gap.reason ? ` (${gap.reason})` : ""}`;
+}
+
+/** Under the lanes: reasons to doubt them, and the event stepped to or else the legend. */
+export function Footer() {
+  const event = stepped.value?.revision === view.rev.value ? stepped.value : undefined;
+  const pods = table.data.value?.gaps ?? [];
+  const others = lanes.data.value?.gaps.filter((gap) => gap.resource !== "pods") ?? [];
+  const refusal = table.failure.value?.passing || lanes.failure.value ? undefined : table.failure.value?.message;
+  const warnings = [
+    ...(cursorBeforeHistory.value ? ["The cursor's moment has expired or was never recorded, so the table is empty."] : []),
+    ...(refusal ? [refusal] : []),
+    ...pods.map((gap) => describeGap(gap, view.utc.value)),
+    ...(lanes.data.value?.warnings ?? []),
+    ...(others.length
+      ? [`This window has gaps in ${[...new Set(others.map((gap) => gap.resource))].join(", ")}, so marks may be missing.`]
+      : []),
+  ];
+  return (
+    <footer>
+      <Warnings warnings={warnings.slice(0, mostWarnings)} />
+      {warnings.length > mostWarnings && (
+        <details>
+          <summary>{warnings.length - mostWarnings} more</summary>
+          <Warnings warnings={warnings.slice(mostWarnings)} />
+        </details>
+      )}
+      {event ? (
+        <p class="stepped clipped" title={event.summary} aria-live="polite">
+          <code>rev:{event.revision}</code> {event.summary}
+        </p>
+      ) : (
+        <Legend />
+      )}
+    </footer>
+  );
+}

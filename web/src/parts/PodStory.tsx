@@ -1,0 +1,107 @@
+import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import type { Container, Pod, Stamp } from "../api/types";
+import { counted } from "../logic/layout";
+import { parseUp } from "../logic/time";
+import { table } from "../state/data";
+import { view } from "../state/view";
+import { Entry } from "./Entry";
+import { MarkSign } from "./LaneDrawing";
+
+interface Happening extends Stamp {
+  sign?: "event" | "warning" | "deleted";
+  title: string;
+  aside: string;
+  message: string | undefined;
+}
+
+function happenings(pod: Pod): Happening[] {
+  const states = pod.states.map(({ from, revision, status, ready, restarts, message }): Happening => {
+    return { time: from, revision, title: status, aside: `${ready} ready${restarts ? `, ${counted(restarts, "restart")}` : ""}`, message };
+  });
+  const events = pod.events.map(({ time, revision, type, kind, name, reason, count, message }): Happening => {
+    const aside = [kind !== "Pod" && `${kind} ${name}`, count > 1 && `×${count}`].filter(Boolean).join(" ");
+    return { time, revision, sign: type === "Warning" ? "warning" : "event", title: reason, aside, message };
+  });
+  const all = [...states, ...events].sort((a, b) => Date.parse(a.time) - Date.parse(b.time) || a.revision - b.revision);
+  if (pod.deletedAt)
+    all.push({ time: pod.deletedAt, revision: 0, sign: "deleted", title: "Deleted", aside: "", message: pod.deletionMessage });
+  return all;
+}
+
+const reached = (time: string, revision: number) =>
+  view.rev.value && revision ? revision <= view.rev.value : parseUp(time) <= view.at.value + (view.rev.value ? 1 : 0);
+
+/** How many entries are drawn on each side of the cursor. */
+const nearby = 60;
+
+/** The pod's containers at the cursor, beside its states and Events in the window. */
+export function PodStory({ pod }: { pod: Pod }) {
+  const all = useMemo(() => happenings(pod), [pod]);
+  const now = all.findLastIndex(({ time, revision }) => reached(time, revision));
+  const first = Math.max(0, now - nearby);
+  const list = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => {
+    const [box, entry] = [list.current, list.current?.querySelector<HTMLElement>(".now")];
+    if (!box || !entry || box.matches(":hover")) return;
+    box.scrollTop = entry.offsetTop - (box.clientHeight - entry.clientHeight) / 2;
+  }, [now, pod.uid]);
+
+  const gone = pod.deletedAt && reached(pod.deletedAt, 0);
+  const state = gone ? undefined : pod.states.findLast(({ from, revision }) => reached(from, revision));
+  const health = table.data.value?.rows.find(({ key }) => key === view.pod.value)?.health;
+  return (
+    <div class="pod-story">
+      <div class="scrolls facts" tabIndex={-1}>
+        <p>
+          <b class={health && `is-${health}`}>{state?.status ?? (gone ? "Deleted" : "Not there yet")}</b>{" "}
+          <span class="faint">{[state && `${state.ready} ready`, pod.node && `on ${pod.node}`].filter(Boolean).join(", ")}</span>
+        </p>
+        {health === "silent" && <p class="warning-note">Its node was not reporting, so this is only the last that was heard.</p>}
+        {(gone ? pod.deletionMessage : state?.message) && <p class="said">{gone ? pod.deletionMessage : state?.message}</p>}
+        {state && pod.containers.map((container) => <ContainerFacts key={container.name} container={container} said={state.message} />)}
+      </div>
+      <div class="scrolls happenings" tabIndex={-1} ref={list}>
+        {all.slice(first, now + nearby).map((item, i) => (
+          <div key={first + i} class={first + i === now ? "now" : first + i > now ? "later" : ""}>
+            <Entry stamp={item} title={[item.sign && <MarkSign type={item.sign} />, item.title]} aside={item.aside}>
+              {item.message && <span class="words">{item.message}</span>}
+            </Entry>
+          </div>
+        ))}
+      </div>
+    </div>
+  );
+}
+
+function ContainerFacts({ container, said }: { container: Container; said: string | undefined }) {
+  const past = container.states.filter(({ from, revision }) => reached(from, revision));
+  const state = past.at(-1);
+  if (!state) return null;
+  const exit = past.findLast(({ exitCode }) => exitCode !== undefined);
+  const messages = new Set([state.message, exit?.message].filter((message) => message && message !== said));
+  return (
+    <div class="container-facts">
+      <b>{container.name}</b> <span class="faint">{container.role === "regular" ? "container" : `${container.role} container`}</span>
+      <dl>
+        <dt>State</dt>
+        <dd>
+          {state.reason || state.state}
+          {state.restarts > 0 && `, ${counted(state.restarts, "restart")}`}
+        </dd>
+        {exit && <dt>Last exit</dt>}
+        {exit && (
+          <dd>
+            code {exit.exitCode} {exit.reason && `(${exit.reason})`}
+          </dd>
+        )}
+        <dt>Image</dt>
+        <dd>{state.image}</dd>
+      </dl>
+      {[...messages].map((message) => (
+        <p key={message} class="said">
+          {message}
+        </p>
+      ))}
+    </div>
+  );
+}

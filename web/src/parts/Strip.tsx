@@ -1,0 +1,111 @@
+import { useSignal } from "@preact/signals";
+import { useMemo } from "preact/hooks";
+import type { Overview } from "../api/types";
+import { counted } from "../logic/layout";
+import { clamp, fractionOf, holds, lengthOf, type Span, shift, shortest, timeAt } from "../logic/span";
+import { clock, dateAndClock, dayName, duration, ticks } from "../logic/time";
+import { setSpan } from "../state/cursor";
+import { held, strip } from "../state/data";
+import { span, view } from "../state/view";
+import { across, covering, drag, percent, useMeasured } from "./pointer";
+
+/** The whole history, with the window as a frame that can be drawn, moved and resized. */
+export function Strip() {
+  const width = useSignal(0);
+  const hint = useSignal("");
+  const ref = useMeasured((element) => {
+    width.value = element.clientWidth;
+  });
+  const [history, data, utc] = [held.value, strip.data.value, view.utc.value];
+  if (!history) return null;
+  const all = { from: history.from, to: Math.max(history.to, history.from + shortest) };
+
+  const pressed = (press: PointerEvent) => {
+    const place = across(press);
+    const time = (event: PointerEvent) => timeAt(all, clamp(place(event), 0, 1));
+    const [start, window] = [time(press), span.value];
+    const edge = (press.target as HTMLElement).dataset.edge;
+    // A frame around nearly everything has nowhere to move, so a press in it draws a new one.
+    const moves = !edge && holds(window, start) && lengthOf(window) < 0.8 * lengthOf(all);
+    const anchor = edge === "from" ? window.to : edge === "to" ? window.from : start;
+    const drawn = (end: number) => ({ from: Math.min(anchor, end), to: Math.max(anchor, end, Math.min(anchor, end) + shortest) });
+    drag(
+      press,
+      (event) => setSpan(moves ? shift(window, time(event) - start) : drawn(time(event))),
+      () => setSpan(lengthOf(window) < 0.8 * lengthOf(all) ? shift(window, start - timeAt(window, 0.5)) : around(start, lengthOf(all) / 8)),
+    );
+  };
+  const hovered = (event: PointerEvent) => {
+    const part = clamp(across(event)(event), 0, 0.9999);
+    const count = data?.trouble[Math.floor(part * data.trouble.length)] ?? 0;
+    hint.value = `${dateAndClock(timeAt(all, part), utc)} · ${counted(count, "incident")}. Drag to pick a window.`;
+  };
+
+  const since = data && Date.parse(data.since);
+  return (
+    <section class="strip" aria-label="Trouble across the whole history">
+      <div class="strip-title">
+        <b>{data ? counted(data.incidentCount, "incident") : "Whole history"}</b>
+        <span>
+          {view.namespace.value && "here, "}in {duration(lengthOf(history))} of history
+        </span>
+        <span>
+          from {dayName(history.from, utc)} {clock(history.from, utc).slice(0, 5)}
+        </span>
+      </div>
+      <div class="strip-chart" ref={ref} title={hint} onPointerDown={pressed} onPointerMove={hovered}>
+        {data && <Columns data={data} all={all} />}
+        {data?.gaps.map((gap) => (
+          <div
+            key={gap.from + gap.namespace}
+            class="hatch gap"
+            style={covering(all, Date.parse(gap.from), gap.to ? Date.parse(gap.to) : all.to)}
+          />
+        ))}
+        {since !== undefined && since > all.from && (
+          <div class="hatch" style={covering(all, all.from, since)}>
+            <span>{data?.more ? "reading…" : "too many to count"}</span>
+          </div>
+        )}
+        {ticks(all.from, all.to, width.value, utc).map(({ time, label }) => (
+          <span key={time} class="strip-tick" style={{ left: percent(all, time) }}>
+            {fractionOf(all, time) < 0.96 && label}
+          </span>
+        ))}
+        <Frame all={all} />
+      </div>
+    </section>
+  );
+}
+
+const around = (time: number, length: number) => shift({ from: 0, to: Math.max(length, shortest) }, time - length / 2);
+
+function Frame({ all }: { all: Span }) {
+  return (
+    <>
+      <div class="strip-frame" style={covering(all, view.from.value, view.to.value)}>
+        <i data-edge="from" />
+        <i data-edge="to" />
+      </div>
+      <div class="strip-cursor" style={{ left: percent(all, view.at.value) }} />
+    </>
+  );
+}
+
+function Columns({ data, all }: { data: Overview; all: Span }) {
+  const [activity, trouble] = useMemo(() => {
+    // Roots keep one bad night from flattening all the others.
+    const columns = (counts: number[], least: number, width: number) => {
+      const most = Math.max(...counts, least);
+      return counts.map((count, x) => (count ? `M${x} 1h${width}v${-Math.sqrt(count / most).toFixed(2)}h${-width}z` : "")).join("");
+    };
+    return [columns(data.activity, 1, 1), columns(data.trouble, 4, 0.75)];
+  }, [data]);
+  const style = covering(all, Date.parse(data.from), Date.parse(data.to));
+  return (
+    <svg viewBox={`0 0 ${data.trouble.length} 1`} preserveAspectRatio="none" style={style} aria-hidden="true">
+      <path class="activity" d={activity} />
+      <path class="trouble" d={trouble} />
+    </svg>
+  );
+}

@@ -1,0 +1,189 @@
+// What the page asks of the server, as functions of the view.
+import { computed, effect, signal } from "@preact/signals";
+import type { Failure } from "../api/client";
+import { Resource } from "../api/resource";
+import type { Diff, Incidents, Lanes, LaneTable, List, Overview, Status, Timelines, Versions } from "../api/types";
+import { rowsToLoad } from "../logic/layout";
+import { holds, type Span } from "../logic/span";
+import { iso, parseUp, second } from "../logic/time";
+import { laneWidth, rowsInSight, selectedPod, span, view } from "./view";
+
+export const status = new Resource<Status>("status", () => ({}), { patience: 15 * second });
+
+/** The time that the history speaks for. It is undefined while that is unknown or empty. */
+export const held = computed((): Span | undefined => {
+  const { from, to, revision } = status.data.value ?? {};
+  return from && to && revision ? { from: parseUp(from), to: parseUp(to) } : undefined;
+});
+
+const store = computed(() => `${status.data.value?.id}.${status.data.value?.epoch}`);
+const newest = () => `${store.value} ${status.data.value?.revision}`;
+
+/** The window once it has come to rest. Meanwhile the lanes at hand are drawn stretched. */
+export const restingSpan = signal(span.value);
+const rest = 120;
+effect(() => {
+  const moved = span.value;
+  if (view.live.value || !restingSpan.peek().from) restingSpan.value = moved;
+  const timer = setTimeout(() => {
+    restingSpan.value = moved;
+  }, rest);
+  return () => clearTimeout(timer);
+});
+
+/** The part of the window that the history holds. Its end is never open, so that all pages of rows agree. */
+const asked = computed((): Span | undefined => {
+  const { from, to } = restingSpan.value;
+  if (!held.value || !from || to < held.value.from || from >= held.value.to + 1) return undefined;
+  return { from: Math.min(from, held.value.to - 1), to: Math.min(to, held.value.to) };
+});
+
+/** Only a window that reaches the history's end can gain events. */
+const edition = () => (asked.value?.to === held.value?.to ? newest() : store.value);
+
+export const zone = () => (view.utc.value ? "UTC" : Intl.DateTimeFormat().resolvedOptions().timeZone);
+const askedWindow = () => asked.value && { from: iso(asked.value.from), to: iso(asked.value.to), tz: zone() };
+
+const filters = computed(() => ({
+  namespace: view.namespace.value,
+  name: view.name.value,
+  labelSelector: view.label.value,
+  node: view.node.value,
+  trouble: view.trouble.value,
+  groupBy: view.byNode.value ? "node" : "",
+}));
+
+export function selection() {
+  const window = askedWindow();
+  return window && { ...window, ...filters.value };
+}
+
+function rows() {
+  const picked = selection();
+  return picked && { ...picked, toggled: view.toggled.value.join(","), ...rowsToLoad(view.top.value, rowsInSight.value) };
+}
+
+/** The cursor as the API takes it. */
+export const moment = computed(() => (view.rev.value ? `rev:${view.rev.value}` : iso(view.at.value)));
+export const cursorBeforeHistory = computed(() => !!held.value && view.at.value > 0 && view.at.value + 1 < held.value.from);
+const cursorAsked = () => !!asked.value && !cursorBeforeHistory.value && holds(restingSpan.value, view.at.value);
+
+/** The key of a row to scroll to, once the server has said where it is. */
+export const sought = signal("");
+
+const pixelsPerColumn = 3;
+
+export const lanes = new Resource<Lanes>(
+  "lanes",
+  () => {
+    const range = rows();
+    const columns = Math.min(2000, Math.ceil(laneWidth.value / pixelsPerColumn / 50) * 50);
+    return range && columns ? { ...range, columns, locate: sought.value } : undefined;
+  },
+  { edition, subject: () => JSON.stringify({ ...filters.value, name: "" }) },
+);
+
+export const table = new Resource<LaneTable>(
+  "lanes/table",
+  () => {
+    const range = rows();
+    // At the window's end the default says the same, and cannot fall outside a history that has just grown.
+    const at = !view.rev.value && view.at.value >= (asked.value?.to ?? 0) ? "" : moment.value;
+    return range && cursorAsked() ? { ...range, at } : undefined;
+  },
+  { edition, subject: () => !asked.value || cursorBeforeHistory.value },
+);
+
+const stripColumns = 280;
+
+export const strip = new Resource<Overview>(
+  "overview",
+  () => held.value && { to: iso(held.value.to), namespace: view.namespace.value, columns: stripColumns, limit: 1 },
+  { edition: newest },
+);
+
+export const listed = new Resource<Overview>(
+  "overview",
+  () => {
+    const window = askedWindow();
+    return window && { ...window, namespace: view.namespace.value, columns: 1, limit: 200 };
+  },
+  { edition: newest, subject: () => !asked.value },
+);
+
+export const story = new Resource<Incidents>(
+  "incidents",
+  () => (view.incident.value && held.value ? { id: view.incident.value, tz: zone() } : undefined),
+  { edition: newest, subject: () => view.incident.value },
+);
+
+export const incident = computed(() => story.data.value?.incidents[0]);
+
+function podParams() {
+  const pod = selectedPod.value;
+  return pod && { resource: "pods", namespace: pod.namespace, name: pod.name };
+}
+
+const ofPod = { edition, subject: () => view.pod.value };
+
+export const timeline = new Resource<Timelines>(
+  "timeline",
+  () => {
+    const [pod, window] = [selectedPod.value, askedWindow()];
+    return pod && window && { ...window, namespace: pod.namespace, target: `pod/${pod.name}` };
+  },
+  ofPod,
+);
+
+export const versions = new Resource<Versions>(
+  "versions",
+  () => {
+    const pod = podParams();
+    return pod && cursorAsked() ? { ...pod, at: moment.value, tz: zone() } : undefined;
+  },
+  ofPod,
+);
+
+/** The selected pod's version at the cursor. Another pod may have had its name then. */
+export const version = computed(() => {
+  const current = versions.data.value?.current;
+  return current?.uid === selectedPod.value?.uid ? current : undefined;
+});
+
+function ofVersion<T>(path: string, tab: string, params: (revision: string, expired: boolean) => Record<string, string> | undefined) {
+  const ask = () => {
+    const [pod, current] = [podParams(), version.value];
+    const more = current && view.tab.value === tab && params(`rev:${current.revision}`, !current.time);
+    return pod && more ? { ...pod, ...more } : undefined;
+  };
+  return new Resource<T>(path, ask, { subject: () => `${view.pod.value} ${view.tab.value}` });
+}
+
+export const object = ofVersion<List>("objects", "yaml", (revision, expired) => ({ at: expired ? moment.value : revision }));
+export const diff = ofVersion<Diff>("diff", "diff", (revision, expired) => (expired ? undefined : { from: revision, to: revision }));
+
+const all = [status, lanes, table, strip, listed, story, timeline, versions, object, diff];
+
+/** A failure that is the connection's and no one question's. */
+export const outage = computed((): Failure | undefined => {
+  const failures = all.flatMap((resource) => resource.failure.value ?? []);
+  return failures.find((f) => f.status === 401) ?? failures.find((f) => f.passing) ?? status.failure.value;
+});
+
+export const loading = computed(() => lanes.busy.value || story.busy.value);
+
+/**
+ * Asks for the status from time to time, and all else follows from that. A watch would hold one of a
+ * browser's six connections for each open tab, and send every event where only the newest state is drawn.
+ */
+export function keepCurrent() {
+  let last = 0;
+  setInterval(() => {
+    const wait = Math.max(view.live.value || !held.value ? second : 4 * second, 3 * Math.max(lanes.took, listed.took));
+    // After a 401 each request could make the browser ask for the token again.
+    if (document.hidden || outage.value?.status === 401 || performance.now() - last < wait) return;
+    last = performance.now();
+    status.again();
+  }, second / 4);
+  for (const overview of [strip, listed]) overview.data.subscribe((data) => data?.more && overview.again());
+}

@@ -137,7 +137,7 @@ func (h *held) named(ctx context.Context, r *resource, namespace, name string, a
 
 // notAlive says when the object did live, if it ever did.
 func (h *held) notAlive(ctx context.Context, r *resource, namespace, name string, at point) error {
-	keys, err := h.find(ctx, r, namespace, name, 1, h.Revision)
+	keys, err := h.find(ctx, r, namespace, name, 0, h.Revision)
 	if err != nil {
 		return err
 	}
@@ -166,7 +166,7 @@ const namedLives = 3
 
 // nearestLife tells of the last deletion under a key by a revision, or else of its first object.
 func (h *held) nearestLife(ctx context.Context, key events.Key, revision int64) (life string, err error) {
-	for change, err := range h.store.Versions(ctx, key, 1, h.Revision) {
+	for change, err := range h.store.Versions(ctx, key, 0, h.Revision) {
 		switch {
 		case err != nil:
 			return "", err

@@ -79,7 +79,7 @@ func (c *KubeCollection) Missing(ctx context.Context, name string) error {
 		return fail(Absent, "namespaces were not recorded, and nothing that was recorded is in %q at %s", name, h.show(at.time))
 	}
 	if c.view.replaying {
-		if earlier, err := h.find(ctx, c.resource, c.namespace, name, 1, at.revision); err != nil {
+		if earlier, err := h.find(ctx, c.resource, c.namespace, name, 0, at.revision); err != nil {
 			return err
 		} else if len(earlier) == 0 {
 			return fail(Absent, "%s %q%s not found at %s", c.resource.name, name, inNamespace(c.namespace), h.show(at.time))

@@ -36,6 +36,9 @@ store already holds are passed over, so the same command finishes an interrupted
 			if target.data+target.url == "" {
 				return misuse("name a store with --data, or a running podtape with --url")
 			}
+			if target.redact && target.url != "" {
+				return misuse("with --url it is the server that redacts: start it with --redact, and import without")
+			}
 			// The store is opened last, so that a mistyped file name creates nothing.
 			result, err := load(command.Context(), paths, func(ctx context.Context, inputs []importer.Input, warn func(string)) (importer.Result, error) {
 				if target.url != "" {
@@ -49,6 +52,9 @@ store already holds are passed over, so the same command finishes an interrupted
 				history, err := app.Open(ctx, target.data, store.Options{Logger: newLogger(slog.LevelWarn)})
 				if err != nil {
 					return importer.Result{}, err
+				}
+				if err := target.protect(ctx, history); err != nil {
+					return importer.Result{}, errors.Join(err, history.Close())
 				}
 				result, err := history.Load(ctx, inputs, warn)
 				return result, errors.Join(err, history.Close())
@@ -69,6 +75,7 @@ store already holds are passed over, so the same command finishes an interrupted
 	command.Flags().StringVar(&target.url, "url", "", "feed the podtape at this `URL`, which was started with --no-record")
 	command.MarkFlagsMutuallyExclusive("data", "url")
 	target.credentials.register(command)
+	target.registerRedact(command)
 	return command
 }
 
@@ -115,7 +122,7 @@ func load(ctx context.Context, paths []string, into loader) (importer.Result, er
 		progressbar.OptionShowBytes(true), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 	defer bar.Finish() //nolint:errcheck // It is only a picture.
 	for i, input := range inputs {
-		inputs[i].Reader = &counted{input.Reader, bar}
+		inputs[i].Reader = &counted{input.Reader.(*os.File), bar}
 	}
 	return into(ctx, inputs, func(message string) {
 		_ = bar.Clear()
@@ -125,12 +132,20 @@ func load(ctx context.Context, paths []string, into loader) (importer.Result, er
 
 // counted ignores the bar's error, which only says that a file has grown since it was opened.
 type counted struct {
-	io.Reader
-	bar *progressbar.ProgressBar
+	file *os.File
+	bar  *progressbar.ProgressBar
 }
 
 func (c *counted) Read(buffer []byte) (int, error) {
-	n, err := c.Reader.Read(buffer)
+	n, err := c.file.Read(buffer)
 	_ = c.bar.Add(n)
 	return n, err
+}
+
+// Seek lets a redacting import read the file twice.
+func (c *counted) Seek(offset int64, whence int) (int64, error) {
+	if whence == io.SeekStart {
+		c.bar.Reset()
+	}
+	return c.file.Seek(offset, whence)
 }

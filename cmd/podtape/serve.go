@@ -37,7 +37,7 @@ goes on where it stopped, and the time in between is recorded as a gap.`,
 			if err := errors.Join(listeners.check(), record.configure(&listeners.ServeOptions)); err != nil {
 				return err
 			}
-			return serve(command.Context(), source, listeners.ServeOptions)
+			return drained(command.Context(), stopDeadline, func() error { return serve(command.Context(), source, listeners.ServeOptions) })
 		},
 	}
 	listeners.register(command)
@@ -45,6 +45,7 @@ goes on where it stopped, and the time in between is recorded as a gap.`,
 	command.Flags().StringVar(&source.data, "data", "", "the store's `folder` (default podtape/<cluster name> in the user's data directory)")
 	command.Flags().StringArrayVarP(&source.files, "filename", "f", nil, "serve this `file` from a temporary store, and record nothing")
 	command.MarkFlagsMutuallyExclusive("data", "filename")
+	source.registerRedact(command)
 	record.register(command)
 	registerProbes(command, &listeners.Probes)
 	registerUpkeep(command, &listeners.Upkeep)
@@ -61,6 +62,9 @@ func serve(ctx context.Context, source sourceFlags, options app.ServeOptions) (e
 	}
 	if err != nil {
 		return err
+	}
+	if err := source.protect(ctx, history); err != nil {
+		return errors.Join(err, history.Close())
 	}
 	options.Listening = func(addresses app.Addresses) {
 		if options.Record != nil {

@@ -23,6 +23,8 @@ type sourceFlags struct {
 	url, data   string
 	files       []string
 	credentials credentialFlags
+	// redact is taken by the commands that fill a store.
+	redact bool
 }
 
 func (s *sourceFlags) register(command *cobra.Command) {
@@ -57,10 +59,25 @@ func (s *sourceFlags) open(ctx context.Context) (*app.History, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := load(ctx, s.files, history.Load); err != nil {
+	if err = s.protect(ctx, history); err == nil {
+		_, err = load(ctx, s.files, history.Load)
+	}
+	if err != nil {
 		return nil, errors.Join(err, history.Close())
 	}
 	return history, nil
+}
+
+func (s *sourceFlags) registerRedact(command *cobra.Command) {
+	command.Flags().BoolVar(&s.redact, "redact", false, "store stand-ins for env values, commands, arguments, ConfigMap data and most annotations; a new store remembers this")
+}
+
+// protect applies --redact to a store that is about to be filled.
+func (s *sourceFlags) protect(ctx context.Context, history *app.History) error {
+	if !s.redact {
+		return nil
+	}
+	return history.Redact(ctx)
 }
 
 func (s *sourceFlags) useServer(ask func(query.API) error) error {

@@ -206,6 +206,7 @@ func (s *server) addRecorder(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
+	s.Stalled = recording.Stalled
 	s.parts, s.ready = append(s.parts, recording.Run), recording.Ready
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/podtape/podtape/internal/importer"
+	"github.com/podtape/podtape/internal/redact"
 )
 
 // importWait is long enough for the server to notice that an earlier importer was killed.
@@ -25,7 +26,13 @@ func (s *Service) Import(ctx context.Context, inputs []importer.Input, warn func
 		}
 	}
 	defer s.importing.Unlock()
-	result, err := importer.Import(ctx, s.Store, inputs, importer.Options{Warn: warn})
+	var result importer.Result
+	redactor, err := redact.ForStore(s.Store.Marks())
+	if redactor != nil {
+		result, err = importer.ImportRedacted(ctx, s.Store, inputs, redactor, importer.Options{Warn: warn})
+	} else if err == nil {
+		result, err = importer.Import(ctx, s.Store, inputs, importer.Options{Warn: warn})
+	}
 	if errors.As(err, new(*importer.InputError)) {
 		err = fail(Refused, "%v", err)
 	}

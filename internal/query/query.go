@@ -44,6 +44,8 @@ type Service struct {
 	Dir string
 	// Recording says that a recorder is running, so that the history reaches the present.
 	Recording bool
+	// Stalled, if set, reports whether a full disk keeps the recorder from writing even its marks.
+	Stalled func() bool
 	// Fleeting says that a store is being served which will be deleted afterwards.
 	Fleeting bool
 	// Publishing, if set, says how far NATS has got.

@@ -15,6 +15,9 @@ import (
 // maxBatchBytes is how much may wait for the store before sources must wait too.
 const maxBatchBytes = 4 << 20
 
+// appender is a store's Append.
+type appender func(context.Context, store.Batch) (int64, error)
+
 // journal gathers all sources' events and marks into batches. While one batch is
 // being synced the next one fills, so a busy cluster shares its fsyncs, and an
 // idle one waits for nothing.
@@ -22,7 +25,7 @@ const maxBatchBytes = 4 << 20
 // Its lock also guards all state that becomes marks. A cursor changes in the
 // same update that adds its event, so no batch holds one without the other.
 type journal struct {
-	store *store.Store
+	append appender
 
 	mu      sync.Mutex
 	changed *sync.Cond
@@ -62,8 +65,8 @@ func (e *entry) save(s *source) { e.sources[s] = struct{}{} }
 
 func (e *entry) empty() bool { return len(e.events)+len(e.marks)+len(e.sources) == 0 }
 
-func newJournal(st *store.Store, newest time.Time) *journal {
-	j := &journal{store: st, next: newEntry(newest)}
+func newJournal(to appender, newest time.Time) *journal {
+	j := &journal{append: to, next: newEntry(newest)}
 	j.changed = sync.NewCond(&j.mu)
 	return j
 }
@@ -143,7 +146,7 @@ func (j *journal) commit(ctx context.Context) error {
 	j.changed.Broadcast()
 	j.mu.Unlock()
 
-	_, err := j.store.Append(ctx, store.Batch{Events: batch.events, Marks: batch.marks})
+	_, err := j.append(ctx, store.Batch{Events: batch.events, Marks: batch.marks})
 
 	j.mu.Lock()
 	defer j.mu.Unlock()

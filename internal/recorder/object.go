@@ -8,9 +8,10 @@ import (
 	"github.com/podtape/podtape/store"
 )
 
-// admit makes an event of an object, or says why a store would refuse it. The
+// admit makes an event of an object, redacted if need be, or says why a store would refuse it. The
 // key is set in both cases, as far as the object has one.
 func (s *source) admit(kind events.Type, object []byte) (events.Event, error) {
+	object = s.recorder.redactor.Object(object)
 	event := events.Event{Type: kind, Key: events.Key{Resource: s.name}, Object: object}
 	if err := event.Identify(); err != nil {
 		return event, err
@@ -41,6 +42,10 @@ func (s *source) skip(e *entry, key events.Key, refusal error) {
 // its last recorded state. It returns no event if the store holds nothing there.
 func (s *source) inferDeletion(key events.Key, revision int64) ([]events.Event, error) {
 	held, err := s.recorder.store.Get(key, revision)
+	if errors.Is(err, store.ErrCompacted) {
+		// No other source writes under the key, so any later revision shows the same.
+		return s.inferDeletion(key, s.recorder.store.Revision())
+	}
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return nil, nil
@@ -50,6 +55,10 @@ func (s *source) inferDeletion(key events.Key, revision int64) ([]events.Event, 
 	return []events.Event{{Type: events.Deleted, Inferred: true, Key: key, Object: held.JSON}}, nil
 }
 
+// storeFailed ends the recording, unless expiry has only overtaken a read, which the source then repeats.
 func (s *source) storeFailed(err error) error {
+	if errors.Is(err, store.ErrCompacted) {
+		return err
+	}
 	return s.journal.update(func(*entry) error { return s.journal.fail(fmt.Errorf("read the store: %w", err)) })
 }

@@ -71,7 +71,7 @@ func (c *reconciliation) compare(item []byte) error {
 	if refusal == nil || held.uid == kubejson.UID(item) {
 		delete(c.unseen, event.Key)
 	}
-	if isHeld && held == c.fingerprint(item) {
+	if isHeld && held == c.fingerprint(event.Object) {
 		return nil
 	}
 	return c.journal.update(func(e *entry) error {

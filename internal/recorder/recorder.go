@@ -20,6 +20,7 @@ import (
 
 	"github.com/podtape/podtape/internal/coverage"
 	"github.com/podtape/podtape/internal/instant"
+	"github.com/podtape/podtape/internal/redact"
 	"github.com/podtape/podtape/store"
 )
 
@@ -36,6 +37,8 @@ type Options struct {
 	Logger *slog.Logger
 
 	pace pace
+	// append replaces the store's Append in tests.
+	append appender
 }
 
 // pace is the recorder's timing, which tests shorten.
@@ -66,6 +69,7 @@ var defaultPace = pace{
 // Recorder records one cluster into one store.
 type Recorder struct {
 	store      *store.Store
+	options    Options
 	client     *client
 	journal    *journal
 	log        *slog.Logger
@@ -74,6 +78,16 @@ type Recorder struct {
 	namespaces []string
 	requests   []*request
 	gate       gate
+	// redactor is nil unless the store is a redacted one.
+	redactor *redact.Lasting
+	studies  studies
+	// interruption is why sources begin with a gap.
+	interruption string
+	// refusal is the full disk's error, if New met it.
+	refusal error
+	stalled atomic.Bool
+	// everStalled keeps a full disk, or the new beginning after it, from taking a server out of service.
+	everStalled atomic.Bool
 	// unsettled counts the requests and sources that have had no outcome yet.
 	unsettled atomic.Int64
 
@@ -90,7 +104,17 @@ func New(ctx context.Context, st *store.Store, options Options) (*Recorder, erro
 	if options.Config == nil {
 		return nil, errors.New("no cluster to record")
 	}
-	held, err := coverage.Read(st.Marks())
+	if len(options.Resources) == 0 {
+		options.Resources = defaultResources
+	}
+	if options.append == nil {
+		options.append = st.Append
+	}
+	r := &Recorder{
+		store: st, options: options, interruption: "podtape was not recording",
+		log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), pace: cmp.Or(options.pace, defaultPace),
+	}
+	held, err := r.reset()
 	if err != nil {
 		return nil, err
 	}
@@ -98,15 +122,9 @@ func New(ctx context.Context, st *store.Store, options Options) (*Recorder, erro
 		return nil, errors.New("the store holds a history from an unknown cluster, such as an imported one; " +
 			"use --no-record to serve it, or another --data to record")
 	}
-	r := &Recorder{
-		store:   st,
-		journal: newJournal(st, instant.Latest(st.Info().LastTime, held.Until())),
-		log:     cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
-		pace:    cmp.Or(options.pace, defaultPace),
-		cluster: held.Cluster,
-		sources: map[sourceKey]*source{},
+	if r.redactor, err = redact.ForStore(st.Marks()); err != nil {
+		return nil, err
 	}
-	r.cluster.Name = cmp.Or(options.ClusterName, r.cluster.Name)
 	if r.namespaces, err = parseNamespaces(options.Namespaces); err != nil {
 		return nil, err
 	}
@@ -119,23 +137,32 @@ func New(ctx context.Context, st *store.Store, options Options) (*Recorder, erro
 	if err := r.checkCluster(ctx); errors.Is(err, errOtherCluster) {
 		return nil, err
 	}
-	if len(options.Resources) == 0 {
-		options.Resources = defaultResources
-	}
-	r.journal.note(func(e *entry) {
-		e.marks.SetCluster(r.cluster)
-		r.plan(e, options.Resources, held.Sources)
-	})
-	if err := r.journal.commit(ctx); err != nil {
-		return nil, err
+	if r.refusal = r.begin(ctx, held); r.refusal != nil && !errors.Is(r.refusal, store.ErrDiskFull) {
+		return nil, r.refusal
 	}
 	return r, nil
 }
 
-// Run records until ctx ends, and returns nil once the final marks are written.
-// It returns early if the store fails or the server becomes another cluster.
-// It may be called once.
-func (r *Recorder) Run(ctx context.Context) error {
+// reset forgets all that is not in the store's marks, and returns those. No source may be running.
+func (r *Recorder) reset() (coverage.Coverage, error) {
+	held, err := coverage.Read(r.store.Marks())
+	r.journal = newJournal(r.options.append, instant.Latest(r.store.Info().LastTime, held.Until()))
+	r.cluster, r.sources, r.requests = held.Cluster, map[sourceKey]*source{}, nil
+	r.cluster.Name = cmp.Or(r.options.ClusterName, r.cluster.Name)
+	return held, err
+}
+
+// begin marks the sources as not yet current.
+func (r *Recorder) begin(ctx context.Context, held coverage.Coverage) error {
+	r.journal.note(func(e *entry) {
+		e.marks.SetCluster(r.cluster)
+		r.plan(e, r.options.Resources, held.Sources)
+	})
+	return r.journal.commit(ctx)
+}
+
+// record runs the sources until ctx ends or the journal fails.
+func (r *Recorder) record(ctx context.Context) error {
 	// Sources outlive ctx by one probe, which confirms them up to the end.
 	lasting := context.WithoutCancel(ctx)
 	recording, stop := context.WithCancel(lasting)
@@ -164,8 +191,8 @@ func (r *Recorder) Run(ctx context.Context) error {
 	return err
 }
 
-// Ready reports whether every source has been listed, resumed or reported once.
-func (r *Recorder) Ready() bool { return r.unsettled.Load() == 0 }
+// Ready reports whether every source has been listed, resumed or reported once, or the disk has kept it from that.
+func (r *Recorder) Ready() bool { return r.unsettled.Load() == 0 || r.everStalled.Load() }
 
 // expectOutcome holds Ready back until the returned function has been called
 // and all that came before that call is in the store.

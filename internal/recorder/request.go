@@ -99,12 +99,8 @@ func (r *Recorder) resolveOnOwnCluster(ctx context.Context, name string) (resour
 // claim replaces a request's stand-ins by its real sources. It leaves out those
 // that another name for the same resource has claimed.
 func (r *Recorder) claim(q *request, found resource) (claimed []*source) {
-	namespaces := r.namespaces
-	if !found.Namespaced {
-		namespaces = []string{""}
-	}
 	r.journal.note(func(e *entry) {
-		for _, namespace := range namespaces {
+		for _, namespace := range r.scopes(found) {
 			if s := r.source(found.fullName(), namespace); !s.running {
 				s.running, s.resource = true, found
 				s.mark.Kind, s.mark.ShortNames, s.mark.Problem = found.Kind, found.ShortNames, starting
@@ -119,6 +115,14 @@ func (r *Recorder) claim(q *request, found resource) (claimed []*source) {
 		}
 	})
 	return claimed
+}
+
+// scopes returns the namespaces in which a resource is recorded; "" is all.
+func (r *Recorder) scopes(found resource) []string {
+	if found.Namespaced {
+		return r.namespaces
+	}
+	return []string{""}
 }
 
 // release gives up a source. Only one that has recorded something keeps its mark.

@@ -63,7 +63,7 @@ func (r *Recorder) source(resource, namespace string) *source {
 		r.sources[key] = &source{
 			sourceKey: key, recorder: r, journal: r.journal, log: log,
 			mark:  coverage.Source{Resource: resource, Namespace: namespace},
-			cause: "podtape was not recording",
+			cause: r.interruption,
 		}
 	}
 	return r.sources[key]
@@ -93,6 +93,9 @@ func (s *source) run(ctx context.Context) {
 // reach another server behind the same address.
 func (s *source) attempt(ctx context.Context) error {
 	if err := s.recorder.checkCluster(ctx); err != nil {
+		return err
+	}
+	if err := s.recorder.study(ctx); err != nil {
 		return err
 	}
 	if s.vanished {

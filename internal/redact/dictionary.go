@@ -40,7 +40,8 @@ func newDictionary() *dictionary {
 	return &dictionary{map[[minWord]byte]uint32{}, map[uint64]struct{}{}, map[uint64]struct{}{}}
 }
 
-func (d *dictionary) full() bool { return len(d.lengths)+len(d.entries)+len(d.learnt) > maxEntries }
+func (d *dictionary) size() int  { return len(d.lengths) + len(d.entries) + len(d.learnt) }
+func (d *dictionary) full() bool { return d.size() > maxEntries }
 
 func hash(namespace, text string) uint64 { return maphash.Comparable(seed, [2]string{namespace, text}) }
 

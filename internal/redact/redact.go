@@ -25,6 +25,8 @@ var ErrTooMany = fmt.Errorf("there are more distinct values to redact than the l
 type Redactor struct {
 	key   [32]byte
 	known *dictionary
+	// older is set only within a Lasting.
+	older *dictionary
 }
 
 // New returns a Redactor that has learnt nothing.
@@ -49,12 +51,16 @@ func (r *Redactor) Learn(object []byte) (configMaps []string, err error) {
 // Object returns an object without its values, and with neither those nor the
 // learnt ones in its messages. Every other byte stays. It needs valid JSON, and
 // remembers nothing.
-func (r *Redactor) Object(object []byte) []byte {
-	found := search(object)
+func (r *Redactor) Object(object []byte) []byte { return r.without(object, search(object)) }
+
+func (r *Redactor) without(object []byte, found *findings) []byte {
 	if len(found.fields) == 0 {
 		return object
 	}
 	namespace, dictionaries := kubejson.Text(object, "metadata.namespace"), []*dictionary{r.known}
+	if r.older != nil {
+		dictionaries = append(dictionaries, r.older)
+	}
 	if found.hasMessage {
 		own := newDictionary()
 		own.learn(namespace, found, r.known)

@@ -1,0 +1,28 @@
+package redact
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestLastingForgetsOnlyWhatIsNotLearntAgain(t *testing.T) {
+	l, err := ForStore(NewMarks())
+	if err != nil {
+		t.Fatal(err)
+	}
+	l.limit = 100
+	holding := func(value string) []byte { return fmt.Appendf(nil, `{"spec":{"env":[{"name":"K","value":%q}]}}`, value) }
+	l.Learn(holding("is-forgotten-in-time"))
+	for i, generation := 0, 0; i < 1000; i++ {
+		if generation != l.Generation() {
+			l.Learn(holding("is-studied-again"))
+			generation = l.Generation()
+		}
+		l.Object(holding(fmt.Sprint("passing-value-", i)))
+	}
+	message := string(l.Object([]byte(`{"message":"is-studied-again, is-forgotten-in-time"}`)))
+	if size := l.redactor.known.size() + l.redactor.older.size(); size > 250 || strings.Contains(message, "studied") || !strings.Contains(message, "forgotten") {
+		t.Errorf("it holds %d entries, and leaves %s", size, message)
+	}
+}

@@ -126,6 +126,8 @@ func (c *Client) call(ctx context.Context, method, path string, request any, upl
 	if err != nil {
 		return err
 	}
+	call.Header.Set("TE", "trailers")
+	call.Header.Set("Connection", "TE") // A proxy must not make that promise for itself unawares.
 	if c.credentials.Token != "" {
 		call.Header.Set("Authorization", "Bearer "+c.credentials.Token)
 	}
@@ -136,10 +138,14 @@ func (c *Client) call(ctx context.Context, method, path string, request any, upl
 		return fmt.Errorf("%w at %s: %w", ErrUnreachable, c.base.Redacted(), errors.Unwrap(err))
 	}
 	defer reply.Body.Close() //nolint:errcheck // It has been read as far as it matters.
-	if reply.StatusCode == http.StatusOK {
-		return read(reply.Body)
+	if reply.StatusCode != http.StatusOK {
+		return c.failure(reply)
 	}
-	return c.failure(reply)
+	err = read(reply.Body)
+	if message, _ := url.QueryUnescape(reply.Trailer.Get(expiryTrailer)); message != "" {
+		return &query.Error{Fault: query.Expired, Message: message}
+	}
+	return err
 }
 
 func refused(format string, args ...any) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
 	"reflect"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -26,6 +27,20 @@ func (s *server) problem(ctx context.Context, err error) huma.StatusError {
 	}
 	s.report(ctx, err)
 	return huma.NewError(http.StatusInternalServerError, err.Error())
+}
+
+// expiryTrailer says, percent-encoded, which history is left when expiry has overtaken a stream.
+const expiryTrailer = "Podtape-Expired"
+
+// breakOff ends a stream whose status has gone out. Only a broken stream keeps
+// part of it from passing for the whole, unless the client has promised to read trailers.
+func (s *server) breakOff(w http.ResponseWriter, r *http.Request, err error) {
+	known, found := errors.AsType[*query.Error](query.Explain(r.Context(), s.Service, err))
+	if !found || known.Fault != query.Expired || r.Header.Get("TE") != "trailers" {
+		s.report(r.Context(), err)
+		panic(http.ErrAbortHandler)
+	}
+	w.Header().Set(http.TrailerPrefix+expiryTrailer, url.QueryEscape(known.Message))
 }
 
 // report logs a failure, unless the client left or was overtaken by expiry, or the server is stopping.

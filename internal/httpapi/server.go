@@ -145,15 +145,13 @@ func stream[Request any](s *server, path, id, summary string, write func(context
 	}}
 	huma.Register(s.api, operation, func(ctx context.Context, request *Request) (*huma.StreamResponse, error) {
 		return &huma.StreamResponse{Body: func(reply huma.Context) {
-			_, w := humago.Unwrap(reply)
+			r, w := humago.Unwrap(reply)
 			w.Header().Set("Content-Type", recordingType)
 			out := &flushingWriter{ResponseWriter: w}
 			if err := write(ctx, *request, out); err != nil && !out.begun {
 				s.writeProblem(ctx, reply, err)
 			} else if err != nil {
-				// The status has gone out, so only a broken stream can tell the client.
-				s.report(ctx, err)
-				panic(http.ErrAbortHandler)
+				s.breakOff(w, r, err)
 			}
 		}}, nil
 	})

@@ -9,13 +9,14 @@ import (
 )
 
 // checkpoint ties a sequence to a place, for when age or a purge has removed the
-// stream's tail. It is a mark of the store, saved before each progress message and
+// stream's tail. It is a mark of the store, saved before a progress message and
 // when publishing ends. So what we published since can be counted off the history:
 //
 //	sequence  7    8         9      10
 //	message   pod  progress  event  pod
 //
 // With {Sequence: 7, Progress: true}, a stream emptied at 10 ended two messages after Tail.
+// While nothing happens, one with Most 0 stands for any number of progress messages.
 type checkpoint struct {
 	Sequence uint64 `json:"sequence"`
 	Tail     stamp  `json:"tail"`
@@ -52,6 +53,15 @@ func (s *Stream) save(ctx context.Context, next sequel) error {
 	mark := encode(checkpoint{s.sequence, s.tail, next})
 	_, err := s.Store.Append(ctx, store.Batch{Marks: map[string][]byte{s.markName(): mark}})
 	return err
+}
+
+// awaited counts the messages of an earlier, unanswered write that may yet land. They can until one of ours does.
+func (s *Stream) awaited() uint64 {
+	saved := s.checkpoint()
+	if saved == nil || saved.Most == unbounded {
+		return 0
+	}
+	return saved.history(s.sequence+1, s.sequence+unbounded)
 }
 
 // checkpoint returns nil if there is none, or the stream has lost what led up to it.

@@ -26,11 +26,13 @@ const (
 	eventKind    kind = "event"
 	podKind      kind = "pod"
 	incidentKind kind = "incident"
+	// expiredKind stands for all that expired unpublished, up to its revision. Its subject is a gap's.
+	expiredKind  kind = "expired"
 	progressKind kind = "progress"
 )
 
 // kinds is the order of messages within a revision.
-var kinds = []kind{gapKind, eventKind, podKind, incidentKind, progressKind}
+var kinds = []kind{gapKind, eventKind, podKind, incidentKind, expiredKind, progressKind}
 
 // place orders the messages of a store. Only progress messages share one.
 type place struct {
@@ -52,7 +54,7 @@ func (p place) after(other place) bool {
 }
 
 // whole reports whether no message of the place's revision can follow it.
-func (p place) whole() bool { return p.Kind == progressKind }
+func (p place) whole() bool { return p.Kind == progressKind || p.Kind == expiredKind }
 
 // nextRevision returns the first revision that may have a message after the place.
 func (p place) nextRevision() int64 {

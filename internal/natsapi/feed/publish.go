@@ -30,10 +30,15 @@ func (s *Stream) Publish(ctx context.Context) error {
 		if errors.Is(err, ErrDiverged) {
 			return err
 		}
-		resumed := s.sequence
+		resumed, awaited := s.sequence, s.awaited()
 		if err == nil {
 			err = s.follow(ctx)
-			err = errors.Join(err, s.save(context.WithoutCancel(ctx), sequel{Most: s.unanswered}))
+			if s.sequence == resumed {
+				s.unanswered = max(s.unanswered, awaited)
+			}
+			if !errors.Is(err, store.ErrDiskFull) {
+				err = errors.Join(err, s.save(context.WithoutCancel(ctx), sequel{Most: s.unanswered}))
+			}
 		}
 		// Another's message in the stream is no outage, as long as ours get in too.
 		if !overtaken(err) || s.sequence == resumed {
@@ -47,9 +52,14 @@ func (s *Stream) Publish(ctx context.Context) error {
 
 func (s *Stream) follow(ctx context.Context) error {
 	s.unanswered = 0
+	if err := s.passExpired(ctx); err != nil {
+		return err
+	}
 	if err := s.save(ctx, sequel{Most: unbounded}); err != nil {
 		return err
 	}
+	// busy says that history has gone out since the last progress, and resting that the checkpoint allows none.
+	busy, resting := true, false
 
 	// The next page is composed while one is sent, and progress goes on while
 	// composing waits for the timelines.
@@ -74,14 +84,26 @@ func (s *Stream) follow(ctx context.Context) error {
 			if page.err != nil {
 				return page.err
 			}
+			if resting {
+				if err := s.save(ctx, sequel{Most: unbounded}); err != nil {
+					return err
+				}
+			}
 			if err := s.send(ctx, page.messages); err != nil {
 				return err
 			}
+			busy, resting = true, false
 			if s.tail = page.end; len(page.messages) > 0 {
 				s.Published(s.tail.Revision)
 			}
 		case <-dueOnceWhole:
-			if err := s.save(ctx, sequel{Progress: true, Most: unbounded}); err != nil {
+			var err error
+			if busy {
+				err = s.save(ctx, sequel{Progress: true, Most: unbounded})
+			} else if !resting {
+				err = s.save(ctx, sequel{})
+			}
+			if busy, resting = false, !busy; err != nil {
 				return err
 			}
 			if err := s.write(ctx, []message{s.composer.progress(s.tail, s.sequence)}); err != nil {

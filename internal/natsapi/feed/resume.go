@@ -71,6 +71,9 @@ func (s *Stream) load(ctx context.Context, sequence uint64) (*jetstream.RawStrea
 // from a copy of its files does not, even once it has reached that revision again.
 func (s *Stream) verify(published stamp) error {
 	at, err := s.Store.TimeOf(published.Revision)
+	if errors.Is(err, store.ErrCompacted) || published.Revision < s.Store.Info().FirstRevision {
+		at, err = published.Time, nil // There is nothing left to compare it with.
+	}
 	if err != nil && !errors.Is(err, store.ErrFutureRevision) {
 		return err
 	}
@@ -84,11 +87,13 @@ func (s *Stream) verify(published stamp) error {
 // afterRestore goes on by time, since revisions of two epochs do not compare.
 func (s *Stream) afterRestore(published stamp) (stamp, error) {
 	revision, err := s.Store.RevisionAt(published.Time)
-	if err != nil {
+	if info := s.Store.Info(); info.FirstRevision > 1 && published.Time.Before(info.FirstTime) {
+		return endOf(s.composer.epoch, 0, published.Time), nil // passExpired goes on from here.
+	} else if err != nil {
 		return stamp{}, err
 	}
 	// Events that share the last one's time may not have gone out yet.
-	revision = min(revision, published.nextRevision()-1)
+	revision = max(min(revision, published.nextRevision()-1), s.Store.Info().FirstRevision-1)
 	s.Logger.Warn("the store was restored, so the NATS stream goes on in a new epoch", "stream", s.name, "epoch", s.composer.epoch, "revision", revision)
 	return s.endOf(revision)
 }
@@ -100,7 +105,7 @@ func (s *Stream) endOf(revision int64) (stamp, error) {
 
 // advance returns the stamp of the message that comes a count after another.
 func (s *Stream) advance(ctx context.Context, at stamp, count uint64) (stamp, error) {
-	if count == 0 {
+	if count == 0 || s.behindHorizon(at) {
 		return at, nil
 	}
 	s.Logger.Warn("the NATS stream's last messages were removed; they are taken to have been podtape's", "stream", s.name, "messages", count, "after", at.String())
@@ -127,9 +132,12 @@ func (s *Stream) advance(ctx context.Context, at stamp, count uint64) (stamp, er
 func (s *Stream) beginning(ctx context.Context) (stamp, error) {
 	const step = 1024
 	info := s.Store.Info()
-	tooOld, err := s.Store.RevisionAt(info.LastTime.Add(-s.MaxAge - time.Nanosecond))
-	if err != nil {
-		return stamp{}, err
+	tooOld := max(info.FirstRevision-1, 0)
+	if oldest := info.LastTime.Add(-s.MaxAge); oldest.After(info.FirstTime) {
+		var err error
+		if tooOld, err = s.Store.RevisionAt(oldest.Add(-time.Nanosecond)); err != nil {
+			return stamp{}, err
+		}
 	}
 	room := s.MaxBytes
 	for to := info.Revision; to > tooOld; to -= step {

@@ -1,0 +1,43 @@
+package feed
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/podtape/podtape/events"
+)
+
+// everyResource is the resource of a gap that concerns them all.
+const everyResource = "*"
+
+func (s *Stream) behindHorizon(at stamp) bool {
+	return max(at.nextRevision(), 1) < s.Store.Info().FirstRevision
+}
+
+// passExpired goes on at the horizon if the stream's place is behind it, and tells subscribers with a lost gap.
+func (s *Stream) passExpired(ctx context.Context) error {
+	if !s.behindHorizon(s.tail) {
+		return nil
+	}
+	held := s.Store.Info()
+	at := stamp{place{Epoch: s.composer.epoch, Revision: held.FirstRevision - 1, Kind: expiredKind}, held.FirstTime}
+	gap := events.Gap{
+		Resource: everyResource, Kind: events.Lost, From: s.tail.Time, To: at.Time,
+		Reason: fmt.Sprintf("revisions %d to %d expired before they were published", s.tail.nextRevision(), at.Revision),
+	}
+	// The gap is not of the history, so it must not be counted off it.
+	if err := s.save(ctx, sequel{}); err != nil {
+		return err
+	}
+	err := s.write(ctx, []message{{at, s.composer.subject(gapKind), encode(struct {
+		Revision int64     `json:"revision"`
+		Time     time.Time `json:"time"`
+		events.Gap
+		Expired bool `json:"expired"`
+	}{at.Revision, at.Time, gap, true})}})
+	if s.unanswered = 0; err == nil {
+		s.Logger.Warn("the NATS stream has a gap", "stream", s.name, "reason", gap.Reason)
+	}
+	return err
+}

@@ -2,13 +2,17 @@ package main
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 	clientcmd "k8s.io/client-go/tools/clientcmd/api/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/podtape/podtape/internal/access"
 	"github.com/podtape/podtape/internal/httpapi"
 	"github.com/podtape/podtape/internal/kubeapi"
 	"github.com/podtape/podtape/internal/moment"
@@ -22,6 +26,9 @@ func kubeconfigCommand() *cobra.Command {
 		Short: "Print a kubeconfig for the cluster at a moment",
 		Long: `Print a kubeconfig with which kubectl, k9s and other clients read the cluster as it
 was at a moment, from a running podtape. Without --at, it follows the present.
+
+It holds the token and the certificate authority that this command was given. Those clients
+send a token only over TLS, so a podtape with --token-file also needs --tls-cert for them.
 
 ` + momentHelp,
 		Example: `  podtape kubeconfig --at 03:12 > past.yaml
@@ -40,8 +47,17 @@ was at a moment, from a running podtape. Without --at, it follows the present.
 				if err := announceMoment(&q.moments, status); err != nil {
 					return err
 				}
+				client := history.(*httpapi.Client)
+				credentials, err := kubeCredentials(command.Context(), client)
+				if err != nil {
+					return err
+				}
+				// The shell has made the file by its own rules, which usually let anyone read it.
+				if info, err := os.Stdout.Stat(); err == nil && info.Mode().IsRegular() {
+					_ = os.Stdout.Chmod(0o600) // Another user's file is theirs to guard.
+				}
 				name := "podtape-" + status.Cluster + "-" + cmp.Or(q.moments.at, "live")
-				return writeData(kubeconfigFor(name, history.(*httpapi.Client).URL()+kubeapi.Root(q.moments.at, status)))
+				return writeData(kubeconfigFor(name, client.URL()+kubeapi.Root(q.moments.at, status), credentials))
 			})
 		},
 	}
@@ -89,14 +105,31 @@ func announceMoment(moments *momentFlags, history *query.Status) error {
 	return nil
 }
 
+var errTokenWithoutTLS = errors.New("this podtape needs a token and has no TLS, but kubectl, k9s and all else built on client-go " +
+	"send credentials only over TLS: start it with --tls-cert and --tls-key too")
+
+// kubeCredentials returns what a kubeconfig needs, or errTokenWithoutTLS.
+func kubeCredentials(ctx context.Context, client *httpapi.Client) (access.Credentials, error) {
+	credentials, err := client.Credentials(ctx)
+	switch encrypted := strings.HasPrefix(client.URL(), "https:"); {
+	case err != nil:
+	case encrypted:
+		// Over TLS, kubectl asks for a password unless it has something to present.
+		credentials.Token = cmp.Or(credentials.Token, "none")
+	case credentials.Token != "":
+		err = errTokenWithoutTLS
+	}
+	return credentials, err
+}
+
 // kubeconfigFor returns a kubeconfig whose one context, of the given name, points
 // at a root of the Kubernetes API such as http://127.0.0.1:9470/live.
-func kubeconfigFor(name, serverURL string) []byte {
+func kubeconfigFor(name, serverURL string, credentials access.Credentials) []byte {
 	// Strings always encode.
 	text, _ := yaml.Marshal(clientcmd.Config{
 		APIVersion: "v1", Kind: "Config", CurrentContext: name,
-		Clusters:  []clientcmd.NamedCluster{{Name: name, Cluster: clientcmd.Cluster{Server: serverURL}}},
-		AuthInfos: []clientcmd.NamedAuthInfo{{Name: name}},
+		Clusters:  []clientcmd.NamedCluster{{Name: name, Cluster: clientcmd.Cluster{Server: serverURL, CertificateAuthorityData: credentials.Authority}}},
+		AuthInfos: []clientcmd.NamedAuthInfo{{Name: name, AuthInfo: clientcmd.AuthInfo{Token: credentials.Token}}},
 		Contexts:  []clientcmd.NamedContext{{Name: name, Context: clientcmd.Context{Cluster: name, AuthInfo: name}}},
 	})
 	return text

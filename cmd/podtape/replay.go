@@ -101,7 +101,14 @@ func (p *player) play(ctx context.Context) error {
 	}()
 
 	root, control := p.client.ReplayURLs(started.ReplayState)
-	path, err := writeReplayKubeconfig(p.kubeconfig, root.String())
+	path := ""
+	credentials, err := kubeCredentials(ctx, p.client)
+	if errors.Is(err, errTokenWithoutTLS) && p.kubeconfig == "" {
+		warn("there is no kubeconfig for this replay: " + err.Error())
+		err = nil
+	} else if err == nil {
+		path, err = writeReplayKubeconfig(p.kubeconfig, root.String(), credentials)
+	}
 	if p.kubeconfig == "" && path != "" {
 		defer os.Remove(path) //nolint:errcheck // It is in the folder for temporary files.
 	}
@@ -143,7 +150,9 @@ func (p *player) introduce(started *query.StartedReplay, kubeconfig string) {
 	if started.Namespace != "" {
 		scope = "-n " + shellWord(started.Namespace)
 	}
-	note("  kubectl --kubeconfig %s get pods -w %s", shellWord(kubeconfig), scope)
+	if kubeconfig != "" {
+		note("  kubectl --kubeconfig %s get pods -w %s", shellWord(kubeconfig), scope)
+	}
 	if started.Subject != "" {
 		note("  nats sub %s", shellWord(started.Subject+".>"))
 	}

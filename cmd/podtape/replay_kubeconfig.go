@@ -7,22 +7,30 @@ import (
 	"os"
 	"regexp"
 	"strings"
+
+	clientcmd "k8s.io/client-go/tools/clientcmd/api/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/podtape/podtape/internal/access"
 )
 
 const replayContext = "podtape-replay"
 
-var (
-	serverLine = regexp.MustCompile(`server: (\S+)`)
-	plainWord  = regexp.MustCompile(`^[\w./:-]+$`)
-)
+var plainWord = regexp.MustCompile(`^[\w./:-]+$`)
 
 // writeReplayKubeconfig writes to a new temporary file if path is empty. Only
-// the user may read it, since a replay's ID is all that it takes to control it.
-func writeReplayKubeconfig(path, serverURL string) (string, error) {
-	text := kubeconfigFor(replayContext, serverURL)
+// the user may read it, since it holds the replay's ID and any token.
+func writeReplayKubeconfig(path, serverURL string, credentials access.Credentials) (string, error) {
+	text := kubeconfigFor(replayContext, serverURL, credentials)
 	if path != "" {
 		if err := checkReplaceable(path); err != nil {
 			return path, err
+		}
+		// A file that is there already would keep its own mode.
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+			if err := os.Chmod(path, 0o600); err != nil {
+				return path, err
+			}
 		}
 		return path, os.WriteFile(path, text, 0o600)
 	}
@@ -43,10 +51,19 @@ func checkReplaceable(path string) error {
 	if err != nil {
 		return err
 	}
-	if server := serverLine.FindSubmatch(old); server == nil || !bytes.Equal(old, kubeconfigFor(replayContext, string(server[1]))) {
+	if !isReplayKubeconfig(old) {
 		return fmt.Errorf("--kubeconfig-out: %s holds something other than a replay's kubeconfig; name another file, or remove it", path)
 	}
 	return nil
+}
+
+func isReplayKubeconfig(text []byte) bool {
+	var config clientcmd.Config
+	if yaml.Unmarshal(text, &config) != nil || len(config.Clusters) != 1 || len(config.AuthInfos) != 1 {
+		return false
+	}
+	cluster, user := config.Clusters[0].Cluster, config.AuthInfos[0].AuthInfo
+	return bytes.Equal(text, kubeconfigFor(replayContext, cluster.Server, access.Credentials{Token: user.Token, Authority: cluster.CertificateAuthorityData}))
 }
 
 // shellWord quotes text for a command that the user will paste.

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/podtape/podtape/internal/podstatus/scan"
+	"github.com/podtape/podtape/internal/kubejson/scan"
 )
 
 // LastApplied is the annotation in which kubectl apply repeats the whole object.

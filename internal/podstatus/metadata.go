@@ -3,7 +3,7 @@ package podstatus
 import (
 	"time"
 
-	"github.com/podtape/podtape/internal/podstatus/scan"
+	"github.com/podtape/podtape/internal/kubejson/scan"
 )
 
 // Metadata is what matters of the metadata of a pod or its owner.

@@ -5,7 +5,7 @@ package podstatus
 import (
 	"time"
 
-	"github.com/podtape/podtape/internal/podstatus/scan"
+	"github.com/podtape/podtape/internal/kubejson/scan"
 )
 
 // Pod is the part of a pod that podtape interprets. A field that is missing,

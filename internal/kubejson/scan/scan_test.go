@@ -6,7 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/podtape/podtape/internal/podstatus/scan"
+	"github.com/podtape/podtape/internal/kubejson/scan"
 )
 
 var awkward = rapid.StringOf(rapid.RuneFrom([]rune("a\\\"{}[],: \n<é")))

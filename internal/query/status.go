@@ -34,6 +34,15 @@ type Status struct {
 	Resources        []ResourceStatus `json:"resources"`
 	Gaps             []events.Gap     `json:"gaps" doc:"The newest 100 gaps, open ones last."`
 	GapCount         int              `json:"gapCount"`
+
+	RetainSeconds int64   `json:"retainSeconds,omitempty" doc:"The age at which history expires, if it does."`
+	MaxBytes      int64   `json:"maxBytes,omitempty" doc:"The limit on diskBytes, if there is one."`
+	FreeBytes     int64   `json:"freeBytes" doc:"The free space on the data folder's volume."`
+	FloorBytes    int64   `json:"floorBytes" doc:"The free space below which nothing is stored. 0 if the volume does not tell its space."`
+	DiskFull      bool    `json:"diskFull" doc:"Nothing is being stored, for lack of space."`
+	BytesPerDay   int64   `json:"bytesPerDay,omitempty" doc:"How fast history and timelines grow. Absent while there is too little to tell."`
+	DaysThatFit   float64 `json:"daysThatFit,omitempty" doc:"How much history maxBytes and the volume have room for, at that rate."`
+	ExpiryProblem string  `json:"expiryProblem,omitempty" doc:"Why the history is beyond a limit, or expiry fails."`
 }
 
 // NATSStatus says how publishing is going.

@@ -3,7 +3,8 @@ package store
 import (
 	"errors"
 
-	"github.com/podtape/podtape/store/internal/wire"
+	"github.com/podtape/podtape/internal/archive"
+	"github.com/podtape/podtape/internal/wire"
 )
 
 // Errors that callers can test for with errors.Is.
@@ -26,6 +27,8 @@ var (
 	ErrNewerFormat = errors.New("the store was written by a newer podtape")
 	// ErrDamaged means that stored bytes are not what podtape wrote.
 	ErrDamaged = wire.ErrDamaged
+	// ErrBadBackup means that Restore's input is cut short, damaged or no backup.
+	ErrBadBackup = archive.ErrUnfit
 	// ErrClosed means that Close has been called.
 	ErrClosed = errors.New("the store is closed")
 )

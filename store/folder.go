@@ -6,12 +6,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"slices"
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/podtape/podtape/internal/damage"
+	"github.com/podtape/podtape/internal/engine"
 )
 
 // formatVersion is the on-disk format that this code reads and writes (docs/format.md).
@@ -23,17 +27,30 @@ const (
 	lockFile     = "store.lock"
 	logDir       = "log"
 	historyDir   = "history"
+	// restoringFile is the identity of a store that Restore has not finished.
+	restoringFile = identityFile + ".restoring"
+	// snapshotsDir holds links to the history's tables while Backup or Verify reads them.
+	snapshotsDir = "snapshots"
 )
 
 // identity is written once, when the store is created.
 type identity struct {
-	Format int    `json:"format"`
-	ID     string `json:"id"`
-	Epoch  int    `json:"epoch"`
+	Format   int    `json:"format"`
+	ID       string `json:"id"`
+	Epoch    int    `json:"epoch"`
+	Checksum string `json:"checksum"`
+
+	// dir is where it was found.
+	dir string
+}
+
+func (id identity) checksum() string {
+	return fmt.Sprintf("%08x", crc32.ChecksumIEEE(fmt.Appendf(nil, "%d %s %d", id.Format, id.ID, id.Epoch)))
 }
 
 // claimFolder locks dir, making it a store if it is not one yet.
 func claimFolder(files vfs.FS, dir string, mustExist bool) (identity, io.Closer, error) {
+	files = engine.Private(files)
 	// A folder that is refused is left exactly as it was, so look before locking.
 	if _, err := readIdentity(files, dir); errors.Is(err, ErrNoStore) && !mustExist {
 		if err := cmp.Or(makeDir(files, dir), checkUnused(files, dir)); err != nil {
@@ -42,27 +59,43 @@ func claimFolder(files vfs.FS, dir string, mustExist bool) (identity, io.Closer,
 	} else if err != nil {
 		return identity{}, nil, err
 	}
-	lock, err := files.Lock(files.PathJoin(dir, lockFile))
-	if pathError := new(fs.PathError); errors.As(err, &pathError) {
+	lock, err := lockFolder(files, dir)
+	if err != nil {
 		return identity{}, nil, err
-	} else if err != nil {
-		return identity{}, nil, ErrLocked
 	}
 	id, err := readIdentity(files, dir)
 	if errors.Is(err, ErrNoStore) {
 		id = identity{Format: formatVersion, ID: rand.Text(), Epoch: 1}
 		err = create(files, dir, id)
+	} else if err == nil {
+		err = files.RemoveAll(files.PathJoin(dir, snapshotsDir))
 	}
 	if err != nil {
 		return identity{}, nil, errors.Join(err, lock.Close())
 	}
+	id.dir = dir
 	return id, lock, nil
+}
+
+func lockFolder(files vfs.FS, dir string) (io.Closer, error) {
+	lock, err := files.Lock(files.PathJoin(dir, lockFile))
+	if err != nil && !errors.As(err, new(*fs.PathError)) {
+		return nil, ErrLocked
+	}
+	return lock, err
+}
+
+func newerError(format int) error {
+	return fmt.Errorf("%w: it has format %d, and this one reads up to %d; upgrade podtape", ErrNewerFormat, format, formatVersion)
 }
 
 func readIdentity(files vfs.FS, dir string) (identity, error) {
 	var id identity
 	file, err := files.Open(files.PathJoin(dir, identityFile))
 	if errors.Is(err, fs.ErrNotExist) {
+		if _, err := files.Stat(files.PathJoin(dir, restoringFile)); err == nil {
+			return id, errors.New("a restore into it has not finished; if that was interrupted, run it again")
+		}
 		return id, ErrNoStore
 	} else if err != nil {
 		return id, err
@@ -73,11 +106,14 @@ func readIdentity(files vfs.FS, dir string) (identity, error) {
 	}
 	// A newer format may change the other fields, so its number is heeded despite an error.
 	err = json.Unmarshal(text, &id)
+	asCurrent := identity{Format: formatVersion, ID: id.ID, Epoch: id.Epoch}
 	switch {
-	case id.Format > formatVersion:
-		return id, fmt.Errorf("%w: it has format %d, and this one reads up to %d; upgrade podtape", ErrNewerFormat, id.Format, formatVersion)
+	case id.Format > formatVersion && id.Checksum != asCurrent.checksum():
+		return id, newerError(id.Format)
 	case err != nil || id.Format < 1 || id.ID == "":
-		return id, fmt.Errorf("%w: %s does not give a format and an ID", ErrDamaged, identityFile)
+		return id, &damage.Error{Path: files.PathJoin(dir, identityFile), Cause: errors.New("it does not give a format and an ID")}
+	case id.Checksum != id.checksum():
+		return id, &damage.Error{Path: files.PathJoin(dir, identityFile), Cause: errors.New("it fails its checksum")}
 	}
 	for _, name := range []string{logDir, historyDir} {
 		if _, err := files.Stat(files.PathJoin(dir, name)); errors.Is(err, fs.ErrNotExist) {
@@ -104,21 +140,25 @@ func checkUnused(files vfs.FS, dir string) error {
 
 // create names the identity file last, so that a store which has it has its folders too.
 func create(files vfs.FS, dir string, id identity) error {
-	draft := files.PathJoin(dir, draftFile)
-	file, err := files.Create(draft, vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(json.NewEncoder(file).Encode(id), file.Sync(), file.Close(), syncDir(files, dir)); err != nil {
+	if err := writeIdentity(files, dir, draftFile, id); err != nil {
 		return err
 	}
 	if err := errors.Join(makeDir(files, files.PathJoin(dir, logDir)), makeDir(files, files.PathJoin(dir, historyDir))); err != nil {
 		return err
 	}
-	if err := files.Rename(draft, files.PathJoin(dir, identityFile)); err != nil {
+	if err := files.Rename(files.PathJoin(dir, draftFile), files.PathJoin(dir, identityFile)); err != nil {
 		return err
 	}
 	return syncDir(files, dir)
+}
+
+func writeIdentity(files vfs.FS, dir, name string, id identity) error {
+	file, err := files.Create(files.PathJoin(dir, name), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	id.Checksum = id.checksum()
+	return errors.Join(json.NewEncoder(file).Encode(id), file.Sync(), file.Close(), syncDir(files, dir))
 }
 
 // makeDir creates dir and its missing parents so that they survive a power cut.

@@ -1,6 +1,13 @@
 package query
 
-type upkeepAPI interface{}
+import (
+	"context"
+	"io"
+)
 
-// Upkeep says how the history is kept within its limits.
-type Upkeep struct{}
+type upkeepAPI interface {
+	Backup(ctx context.Context, out io.Writer) error
+}
+
+// Backup writes the store as one file. The timelines are left out, since they are derived.
+func (s *Service) Backup(ctx context.Context, out io.Writer) error { return s.Store.Backup(ctx, out) }

@@ -1,0 +1,189 @@
+package damage
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"math/bits"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Journals returns what is wrong with a database's manifest and write-ahead logs.
+// The database may be open.
+func Journals(files vfs.FS, dir string) (faults []error) {
+	names, err := files.List(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return []error{err}
+	}
+	slices.Sort(names)
+	check := func(name string, number uint64) {
+		path := files.PathJoin(dir, name)
+		data, err := readFile(files, path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return // An open database has finished with it, and a closed one will not open without it.
+		} else if err != nil {
+			faults = append(faults, err)
+		} else if at, found := (journal{data, uint32(number)}).damage(); found {
+			faults = append(faults, &Error{path, fmt.Errorf("the record at byte %d fails its checksum, and no power cut explains it", at)})
+		}
+	}
+	manifest, hasTables := "", false
+	for _, name := range names {
+		if digits, ok := strings.CutSuffix(name, ".log"); ok {
+			if number, err := strconv.ParseUint(digits, 10, 64); err == nil {
+				check(name, number)
+			}
+		} else if strings.HasPrefix(name, "marker.manifest.") {
+			manifest = name[strings.LastIndexByte(name, '.')+1:]
+		}
+		hasTables = hasTables || strings.HasSuffix(name, ".sst")
+	}
+	if manifest != "" {
+		check(manifest, 0)
+	} else if hasTables {
+		faults = append(faults, &Error{dir, errors.New("the file that names its manifest is missing")})
+	}
+	return faults
+}
+
+func readFile(files vfs.FS, path string) ([]byte, error) {
+	file, err := files.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(file)
+	return data, errors.Join(err, file.Close())
+}
+
+// A journal is in the format of Pebble's record package: blocks of chunks, each
+// a checksum (4 bytes), a length (2), a type (1), more header, and its part of a record.
+const (
+	blockBytes  = 32 << 10
+	sectorBytes = 512
+	typeAt      = 6
+	// Types come in fours (whole, first, middle, last), and each four has its header.
+	typesPerHeader = 4
+)
+
+var (
+	headerBytes = [...]int{7, 11, 19}
+	castagnoli  = crc32.MakeTable(crc32.Castagnoli)
+)
+
+type journal struct {
+	data []byte
+	// number is in each chunk of a write-ahead log.
+	number uint32
+}
+
+// damage finds the first bad chunk, unless a power cut can have torn it. A cut
+// tears only what was not yet synced, which is at most two records, and does so
+// by whole sectors.
+func (j journal) damage() (at int, found bool) {
+	for at < len(j.data) {
+		left := blockBytes - at%blockBytes
+		if size := j.chunk(at); size > 0 {
+			at += size
+		} else if left < slices.Max(headerBytes[:]) && (left < headerBytes[0] || blank(j.data[at:min(at+left, len(j.data))])) {
+			at += left
+		} else {
+			later := j.recordsAfter(at)
+			return at, later >= 2 || !j.lacksSector(at) && (later == 1 || j.oneBitOff(at))
+		}
+	}
+	return 0, false
+}
+
+// rest returns the bytes from a place to the end of its block.
+func (j journal) rest(at int) []byte {
+	return j.data[at:min(at-at%blockBytes+blockBytes, len(j.data))]
+}
+
+// chunk returns the size of the chunk at a place, or 0 if there is no sound one.
+func (j journal) chunk(at int) int {
+	rest := j.rest(at)
+	size := claimedSize(rest)
+	if size == 0 || size > len(rest) {
+		return 0
+	}
+	if numbered := rest[typeAt] > typesPerHeader; numbered && binary.LittleEndian.Uint32(rest[typeAt+1:]) != j.number || syndrome(rest[:size]) != 0 {
+		return 0
+	}
+	return size
+}
+
+func claimedSize(chunk []byte) int {
+	if len(chunk) <= typeAt || chunk[typeAt] == 0 || int(chunk[typeAt]) > typesPerHeader*len(headerBytes) {
+		return 0
+	}
+	return headerBytes[(chunk[typeAt]-1)/typesPerHeader] + int(binary.LittleEndian.Uint16(chunk[4:]))
+}
+
+// syndrome is the difference between the CRC that a chunk has and the one that it gives, which is masked.
+func syndrome(chunk []byte) uint32 {
+	return crc32.Checksum(chunk[typeAt:], castagnoli) ^ bits.RotateLeft32(binary.LittleEndian.Uint32(chunk)-0xa282ead8, 15)
+}
+
+// recordsAfter counts, up to two, the records that begin soundly after a place.
+func (j journal) recordsAfter(at int) (count int) {
+	for at++; at < len(j.data) && count < 2; {
+		size := j.chunk(at)
+		if size > 0 && (j.data[at+typeAt]-1)%typesPerHeader < 2 {
+			count++
+		}
+		at += max(size, 1)
+	}
+	return count
+}
+
+// lacksSector reports whether the chunk at a place meets a sector that was never written.
+func (j journal) lacksSector(at int) bool {
+	rest := j.rest(at)
+	for end := at + min(max(claimedSize(rest), headerBytes[0]), len(rest)); at < end; {
+		next := min(at-at%sectorBytes+sectorBytes, len(j.data))
+		if blank(j.data[at:next]) {
+			return true
+		}
+		at = next
+	}
+	return false
+}
+
+func blank(data []byte) bool { return len(bytes.TrimLeft(data, "\x00")) == 0 }
+
+// oneBitOff reports whether flipping one bit would mend the chunk at a place.
+func (j journal) oneBitOff(at int) bool {
+	chunk := bytes.Clone(j.rest(at))
+	if len(chunk) <= typeAt {
+		return false
+	}
+	for bit := range 8 * (typeAt + 1) {
+		chunk[bit/8] ^= 1 << (bit % 8)
+		if (journal{chunk, j.number}).chunk(0) > 0 {
+			return true
+		}
+		chunk[bit/8] ^= 1 << (bit % 8)
+	}
+	size := claimedSize(chunk)
+	if size == 0 || size > len(chunk) {
+		return false
+	}
+	// A CRC is linear: a flipped bit changes it by an amount that depends only on the distance to the end.
+	wanted, change := syndrome(chunk[:size]), uint32(1)
+	for range 8 * (size - typeAt) {
+		if change = change>>1 ^ change&1*crc32.Castagnoli; change == wanted {
+			return true
+		}
+	}
+	return false
+}

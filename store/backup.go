@@ -1,0 +1,84 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/podtape/podtape/internal/archive"
+	"github.com/podtape/podtape/internal/damage"
+)
+
+// Backup writes the store to out as one file for [Restore]. It holds every batch
+// that was acknowledged before the call, and none in part. Appends, reads and
+// expiry go on meanwhile. Each block is checked on the way, so a damaged store
+// fails with ErrDamaged. What was written before an error is never taken for a backup.
+func (s *Store) Backup(ctx context.Context, out io.Writer) error {
+	id := s.identity
+	header := archive.Header{Format: id.Format, ID: id.ID, Epoch: id.Epoch, Revision: s.Revision(), Time: time.Now().UTC()}
+	// The history knows the log's position that it has reached, so the log is left out.
+	return s.withSnapshot(ctx, func(dir string) error {
+		names, err := s.options.files.List(dir)
+		if err != nil {
+			return err
+		}
+		backup, err := archive.NewWriter(out, header)
+		if err != nil {
+			return err
+		}
+		// The oldest tables go first, since expiry wants their disk first.
+		slices.Sort(names)
+		for _, name := range names {
+			if err := errors.Join(ctx.Err(), s.backUpFile(backup, dir, name)); err != nil {
+				return err
+			}
+		}
+		return backup.Close()
+	})
+}
+
+// backUpFile moves a file from a snapshot into a backup.
+func (s *Store) backUpFile(backup *archive.Writer, dir, name string) error {
+	files, inStore := s.options.files, path.Join(historyDir, name)
+	link := files.PathJoin(dir, name)
+	if strings.HasSuffix(name, ".sst") {
+		err := damage.Table(files, link)
+		if found, ok := errors.AsType[*damage.Error](err); ok {
+			return fmt.Errorf("%w; podtape verify says what is affected", &damage.Error{Path: inStore, Cause: found.Cause})
+		} else if err != nil {
+			return err
+		}
+	}
+	file, err := files.Open(link)
+	if err != nil {
+		return err
+	}
+	info, err := file.Stat()
+	if err == nil {
+		err = backup.Add(inStore, info.Size(), file)
+	}
+	return errors.Join(err, file.Close(), files.Remove(link))
+}
+
+// withSnapshot calls use with a folder that holds the history as it is now.
+// That needs the store no longer, so it does not hold up Close.
+func (s *Store) withSnapshot(ctx context.Context, use func(dir string) error) error {
+	files := s.options.files
+	dir := files.PathJoin(s.identity.dir, snapshotsDir, rand.Text())
+	err := s.use(func() error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(s.closing, cancel)()
+		return s.history.Snapshot(ctx, dir)
+	})
+	if err == nil {
+		err = use(dir)
+	}
+	return errors.Join(err, files.RemoveAll(dir))
+}

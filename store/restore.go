@@ -1,0 +1,203 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"math/rand/v2"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/podtape/podtape/internal/archive"
+	"github.com/podtape/podtape/internal/engine"
+	"github.com/podtape/podtape/internal/revlog"
+	"github.com/podtape/podtape/store/internal/history"
+)
+
+// RestoreOptions adjusts Restore. The zero value is ready to use.
+type RestoreOptions struct {
+	// Replica keeps the backup's epoch. It is for a copy that will go on from the
+	// same log as the original, and so give each revision the same meaning.
+	Replica bool
+	// Logger receives background failures. The default is slog.Default.
+	Logger *slog.Logger
+
+	files vfs.FS
+}
+
+// Restore makes dir a store with what [Store.Backup] wrote. The folder must be
+// empty or absent, and is left so on an error. Bad input fails with
+// ErrBadBackup or ErrNewerFormat.
+//
+// The store keeps its ID and gets a new, greater epoch, since the revisions
+// after the backup will be given out again to other events.
+func Restore(ctx context.Context, backup io.Reader, dir string, options RestoreOptions) error {
+	if options.files == nil {
+		options.files = vfs.Default
+	}
+	r := restoration{files: engine.Private(options.files), dir: filepath.Clean(dir), logger: cmp.Or(options.Logger, slog.Default())}
+	if err := r.run(ctx, backup, options.Replica); err != nil {
+		return fmt.Errorf("restore into %s: %w", dir, err)
+	}
+	return nil
+}
+
+type restoration struct {
+	files  vfs.FS
+	dir    string
+	logger *slog.Logger
+}
+
+func (r restoration) path(names ...string) string {
+	return r.files.PathJoin(append([]string{r.dir}, names...)...)
+}
+
+func (r restoration) run(ctx context.Context, in io.Reader, replica bool) error {
+	// A folder that is refused is left exactly as it was, so look before locking.
+	if err := r.checkEmpty(); err != nil {
+		return err
+	}
+	backup, err := archive.NewReader(in)
+	if format := backup.Header.Format; format > formatVersion {
+		return newerError(format)
+	} else if err != nil {
+		return err
+	}
+	id := identity{Format: backup.Header.Format, ID: backup.Header.ID, Epoch: backup.Header.Epoch}
+	if !replica {
+		id.Epoch = epochAfter(id.Epoch, time.Now())
+	}
+	_, err = r.files.Stat(r.dir)
+	made := errors.Is(err, fs.ErrNotExist)
+	if err := makeDir(r.files, r.dir); err != nil {
+		return err
+	}
+	lock, err := lockFolder(r.files, r.dir)
+	if err != nil {
+		return err
+	}
+	if err := r.checkEmpty(); err != nil {
+		return errors.Join(err, lock.Close())
+	}
+	if err = r.fill(ctx, backup, id); err == nil {
+		return lock.Close()
+	}
+	err = errors.Join(err, r.undo(), lock.Close(), r.files.Remove(r.path(lockFile)))
+	if made {
+		err = errors.Join(err, r.files.Remove(r.dir))
+	}
+	return err
+}
+
+// epochAfter returns the time in microseconds, so that no two restores of one
+// backup share an epoch, and the later has the greater. JavaScript holds it exactly.
+func epochAfter(old int, now time.Time) int {
+	if epoch := int(now.UnixMicro()); epoch > old {
+		return epoch
+	}
+	return old + 1 + rand.IntN(1<<30) // The clock is behind.
+}
+
+// checkEmpty allows what a new volume has, and what an interrupted restore has left.
+func (r restoration) checkEmpty() error {
+	names, err := r.files.List(r.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	allowed := []string{"lost+found", lockFile}
+	if slices.Contains(names, restoringFile) {
+		allowed = append(allowed, restoringFile, logDir, historyDir)
+	}
+	if slices.Contains(names, identityFile) {
+		if lock, err := lockFolder(r.files, r.dir); err != nil {
+			return err
+		} else if err := lock.Close(); err != nil {
+			return err
+		}
+		return errors.New("it holds a store already: move that aside, or name another folder")
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		if !slices.Contains(allowed, name) {
+			return fmt.Errorf("it is not empty: it holds %q", name)
+		}
+	}
+	return nil
+}
+
+// fill writes the identity first, under a name that marks the folder as half-made, and renames it last.
+func (r restoration) fill(ctx context.Context, backup *archive.Reader, id identity) error {
+	if err := r.removeDatabases(); err != nil {
+		return err
+	}
+	if err := writeIdentity(r.files, r.dir, restoringFile, id); err != nil {
+		return err
+	}
+	if err := errors.Join(makeDir(r.files, r.path(historyDir)), makeDir(r.files, r.path(logDir))); err != nil {
+		return err
+	}
+	if err := backup.Each(func(name string, content io.Reader) error { return cmp.Or(ctx.Err(), r.unpack(name, content)) }); err != nil {
+		return err
+	}
+	if err := syncDir(r.files, r.path(historyDir)); err != nil {
+		return err
+	}
+	db, state, err := history.Open(r.files, r.path(historyDir), r.logger)
+	if err != nil {
+		return err
+	}
+	if err := db.Close(); err != nil {
+		return err
+	}
+	if state.Position.Revision < backup.Header.Revision {
+		return fmt.Errorf("%w: its history ends at revision %d, and its header says %d", ErrBadBackup, state.Position.Revision, backup.Header.Revision)
+	}
+	if err := revlog.CreateLocal(r.files, r.path(logDir), r.logger, state.Position); err != nil {
+		return err
+	}
+	if err := r.files.Rename(r.path(restoringFile), r.path(identityFile)); err != nil {
+		return err
+	}
+	return syncDir(r.files, r.dir)
+}
+
+// backedUpName admits only Pebble's own names, so none leads out of the folder.
+var backedUpName = regexp.MustCompile(`^` + historyDir + `/(\d+\.(?:sst|log)|(?:MANIFEST|OPTIONS)-\d+|marker\.[\w.-]*\d)$`)
+
+func (r restoration) unpack(name string, content io.Reader) error {
+	match := backedUpName.FindStringSubmatch(name)
+	if match == nil {
+		return fmt.Errorf("%w: %q in it is no file of a store", ErrBadBackup, name)
+	}
+	file, err := r.files.Create(r.path(historyDir, match[1]), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Sync(), file.Close())
+}
+
+func (r restoration) removeDatabases() error {
+	return errors.Join(r.files.RemoveAll(r.path(historyDir)), r.files.RemoveAll(r.path(logDir)))
+}
+
+// undo keeps the mark of a half-made folder until all else is gone.
+func (r restoration) undo() error {
+	if err := r.files.Rename(r.path(identityFile), r.path(restoringFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := r.removeDatabases(); err != nil {
+		return err
+	}
+	return r.files.RemoveAll(r.path(restoringFile))
+}

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/wire"
 	"github.com/podtape/podtape/store/internal/history"
-	"github.com/podtape/podtape/store/internal/wire"
 )
 
 // Object is a version of an object that was alive at some revision.

@@ -31,7 +31,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/podtape/podtape/internal/engine"
-	"github.com/podtape/podtape/store/internal/wire"
+	"github.com/podtape/podtape/internal/wire"
 )
 
 // DB is a history on disk.

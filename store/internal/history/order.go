@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/podtape/podtape/internal/wire"
 	"github.com/podtape/podtape/store/internal/delta"
-	"github.com/podtape/podtape/store/internal/wire"
 )
 
 // A scan has to know each revision's path. The open segment has an index of them.

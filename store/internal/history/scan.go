@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/podtape/podtape/events"
-	"github.com/podtape/podtape/store/internal/wire"
+	"github.com/podtape/podtape/internal/wire"
 )
 
 // scanBytes bounds a page of events. It is larger than pageBytes since each page

@@ -7,7 +7,7 @@ import (
 
 	"github.com/podtape/podtape/events"
 	"github.com/podtape/podtape/internal/kubejson"
-	"github.com/podtape/podtape/store/internal/revlog"
+	"github.com/podtape/podtape/internal/revlog"
 )
 
 // longestStep is the most that the time between two events adds to the history's

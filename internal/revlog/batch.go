@@ -1,20 +1,20 @@
 package revlog
 
 import (
+	"cmp"
 	"encoding/binary"
-	"fmt"
 	"time"
 
-	"github.com/klauspost/compress/s2"
-
 	"github.com/podtape/podtape/events"
-	"github.com/podtape/podtape/store/internal/wire"
+	"github.com/podtape/podtape/internal/wire"
 )
 
 // Batch holds all that is needed to bring a copy of the store one step forward.
 type Batch struct {
 	// After is the position that the batch continues.
 	After Position
+	// Term, if not 0, replaces After's.
+	Term int64
 	// Events have their final times, and the revisions that follow After.
 	Events []events.Event
 	// Marks are set, or deleted where the value is empty.
@@ -25,14 +25,12 @@ type Batch struct {
 
 // End returns the position that the batch reaches.
 func (b Batch) End() Position {
-	return Position{Index: b.After.Index + 1, Revision: b.After.Revision + int64(len(b.Events))}
+	return Position{Index: b.After.Index + 1, Revision: b.After.Revision + int64(len(b.Events)), Term: cmp.Or(b.Term, b.After.Term)}
 }
 
-// encoder reuses its buffers, so a result is valid until the next call.
-type encoder struct{ plain, packed []byte }
-
-func (e *encoder) encode(batch Batch) []byte {
-	plain := appendPosition(e.plain[:0], batch.After)
+// Encode appends a batch's bytes, which each Log compresses in its own way.
+func Encode(plain []byte, batch Batch) []byte {
+	plain = binary.AppendUvarint(AppendPosition(plain, batch.After), uint64(batch.Term))
 	plain = binary.AppendUvarint(plain, uint64(batch.Expired))
 	plain = binary.AppendUvarint(plain, uint64(len(batch.Events)))
 	for i := range batch.Events {
@@ -45,17 +43,13 @@ func (e *encoder) encode(batch Batch) []byte {
 	for name, value := range batch.Marks {
 		plain = wire.AppendBytes(wire.AppendBytes(plain, name), value)
 	}
-	e.plain, e.packed = plain, s2.Encode(e.packed[:cap(e.packed)], plain)
-	return e.packed
+	return plain
 }
 
-func decode(packed []byte) (Batch, error) {
-	plain, err := s2.Decode(nil, packed)
-	if err != nil {
-		return Batch{}, fmt.Errorf("%w: %w", wire.ErrDamaged, err)
-	}
+// Decode reverses Encode. The batch keeps the bytes.
+func Decode(plain []byte) (Batch, error) {
 	fields := wire.Reader{Rest: plain}
-	batch := Batch{After: readPosition(&fields), Expired: fields.Uint(), Marks: map[string][]byte{}}
+	batch := Batch{After: ReadPosition(&fields), Term: fields.Uint(), Expired: fields.Uint(), Marks: map[string][]byte{}}
 	for left := fields.Uint(); left > 0 && fields.Err() == nil; left-- {
 		flags := wire.Flags(fields.Uint())
 		batch.Events = append(batch.Events, events.Event{
@@ -75,10 +69,15 @@ func decode(packed []byte) (Batch, error) {
 	return batch, fields.Err()
 }
 
-func appendPosition(dst []byte, position Position) []byte {
-	return binary.AppendUvarint(binary.AppendUvarint(dst, uint64(position.Index)), uint64(position.Revision))
+// AppendPosition appends what ReadPosition reads.
+func AppendPosition(dst []byte, position Position) []byte {
+	for _, field := range []int64{position.Index, position.Revision, position.Term} {
+		dst = binary.AppendUvarint(dst, uint64(field))
+	}
+	return dst
 }
 
-func readPosition(fields *wire.Reader) Position {
-	return Position{Index: fields.Uint(), Revision: fields.Uint()}
+// ReadPosition reads what AppendPosition wrote.
+func ReadPosition(fields *wire.Reader) Position {
+	return Position{Index: fields.Uint(), Revision: fields.Uint(), Term: fields.Uint()}
 }

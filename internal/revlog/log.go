@@ -14,9 +14,12 @@ var ErrConflict = errors.New("the batch does not continue the log")
 // Position is the end of a batch.
 type Position struct {
 	// Index counts batches, densely from 1. A batch of marks alone takes an index but no revision.
-	Index int64
+	Index int64 `json:"index"`
 	// Revision is the last revision given out.
-	Revision int64
+	Revision int64 `json:"revision"`
+	// Term is drawn at random by each leader of replicas, so two copies at one
+	// position hold the same batches. It is 0 in a log that was never shared.
+	Term int64 `json:"term,omitzero"`
 }
 
 // Log is a durable sequence of batches. One goroutine may append while another trims.

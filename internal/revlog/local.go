@@ -13,9 +13,10 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/klauspost/compress/s2"
 
 	"github.com/podtape/podtape/internal/engine"
-	"github.com/podtape/podtape/store/internal/wire"
+	"github.com/podtape/podtape/internal/wire"
 )
 
 var tailKey = []byte("t")
@@ -24,8 +25,9 @@ func batchKey(index int64) []byte { return binary.BigEndian.AppendUint64([]byte(
 
 // local is a Log in a Pebble database of its own, whose write-ahead log does the work.
 type local struct {
-	db      *pebble.DB
-	encoder encoder
+	db *pebble.DB
+	// plain and packed are Append's buffers.
+	plain, packed []byte
 	// tail moves only after the sync: Pebble shows a write before it is durable.
 	tail atomic.Pointer[Position]
 }
@@ -55,6 +57,15 @@ func OpenLocal(fs vfs.FS, dir string, logger *slog.Logger) (Log, error) {
 	return log, nil
 }
 
+// CreateLocal makes an empty log in dir that goes on from a position, as a restored history needs.
+func CreateLocal(fs vfs.FS, dir string, logger *slog.Logger, tail Position) error {
+	log, err := OpenLocal(fs, dir, logger)
+	if err != nil {
+		return err
+	}
+	return errors.Join(log.(*local).db.Set(tailKey, AppendPosition(nil, tail), pebble.Sync), log.Close())
+}
+
 // deleteAtOnce keeps Pebble from holding spent write-ahead files for reuse,
 // which would be most of a small store. It has no option for that, but never
 // reuses under an archiving cleaner; the shallower field supplies Clean.
@@ -73,7 +84,7 @@ func readTail(db *pebble.DB) (Position, error) {
 		return Position{}, err
 	}
 	fields := wire.Reader{Rest: value}
-	tail := readPosition(&fields)
+	tail := ReadPosition(&fields)
 	return tail, errors.Join(fields.Err(), closer.Close())
 }
 
@@ -83,10 +94,10 @@ func (l *local) Append(_ context.Context, batch Batch) error {
 	if tail := l.Tail(); batch.After != tail {
 		return fmt.Errorf("%w: it follows %+v, but the tail is %+v", ErrConflict, batch.After, tail)
 	}
+	l.plain = Encode(l.plain[:0], batch)
+	l.packed = s2.Encode(l.packed[:cap(l.packed)], l.plain)
 	end, write := batch.End(), l.db.NewBatch()
-	err := errors.Join(
-		write.Set(batchKey(end.Index), l.encoder.encode(batch), nil),
-		write.Set(tailKey, appendPosition(nil, end), nil))
+	err := errors.Join(write.Set(batchKey(end.Index), l.packed, nil), write.Set(tailKey, AppendPosition(nil, end), nil))
 	if err == nil {
 		err = write.Commit(pebble.Sync)
 	}
@@ -108,7 +119,7 @@ func (l *local) Read(ctx context.Context, index int64) iter.Seq2[Batch, error] {
 		}
 		defer it.Close() //nolint:errcheck // It repeats it.Error.
 		for it.First(); it.Valid(); it.Next() {
-			if batch, err := decode(it.Value()); !yield(batch, err) || err != nil {
+			if batch, err := unpack(it.Value()); !yield(batch, err) || err != nil {
 				return
 			}
 		}
@@ -116,6 +127,14 @@ func (l *local) Read(ctx context.Context, index int64) iter.Seq2[Batch, error] {
 			yield(Batch{}, err)
 		}
 	}
+}
+
+func unpack(packed []byte) (Batch, error) {
+	plain, err := s2.Decode(nil, packed)
+	if err != nil {
+		return Batch{}, fmt.Errorf("%w: %w", wire.ErrDamaged, err)
+	}
+	return Decode(plain)
 }
 
 func (l *local) Trim(ctx context.Context, index int64) error {

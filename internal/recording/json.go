@@ -48,8 +48,8 @@ func (p *parser) readJSON() error {
 // plainLine takes the next line if it is one event in plain JSON, as nearly every
 // line of a large file is. It leaves anything else, and every fault, to the decoder.
 func (r *jsonReader) plainLine() *document {
-	line, err := r.lines.peek(bufferSize)
-	if err != nil || !endsLine(line) || line[0] != '{' {
+	line := r.lines.peekLine()
+	if !endsLine(line) || line[0] != '{' {
 		return nil
 	}
 	doc := &document{line: r.lines.next, text: bytes.Clone(bytes.TrimRight(line, blanks))}

@@ -42,6 +42,17 @@ func (l *lines) peek(limit int) ([]byte, error) {
 	return piece, err
 }
 
+// peekLine is peek, but waits for the rest of a line that is plainly unfinished.
+func (l *lines) peekLine() []byte {
+	piece, err := l.peek(bufferSize)
+	for err == nil && !endsLine(piece) && !bytes.HasSuffix(piece, []byte("}")) {
+		if _, err = l.buffered.Peek(len(piece) + 1); err == nil {
+			piece, err = l.peek(bufferSize)
+		}
+	}
+	return piece
+}
+
 // take consumes the start of what peek returned.
 func (l *lines) take(piece []byte) {
 	if len(piece) == 0 {

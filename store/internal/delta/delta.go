@@ -10,20 +10,27 @@ package delta
 import (
 	"encoding/binary"
 	"math/bits"
-	"slices"
 
 	"github.com/podtape/podtape/events"
-	"github.com/podtape/podtape/store/internal/wire"
+	"github.com/podtape/podtape/internal/wire"
 )
 
 const (
-	// window is how many bytes must agree before a copy is worth its step.
+	// window is how many bytes must agree before a copy is worth its step, and
+	// leap how many for a copy from another place in the base.
 	window = 16
-	// stride is the distance between indexed places in the base.
+	leap   = 24
+	// stride is the distance between indexed places in the base, and pace between
+	// the places tried in a run of new bytes. They must share no factor.
 	stride = 4
-	// patience is how many new bytes may pass before the base is indexed. Most
+	pace   = 3
+	// patience is how many new bytes pass before more of the base is indexed. Most
 	// edits keep their length, and never need the index.
-	patience = 12
+	patience = 6 * pace
+	// reach is how many bytes of the base are indexed, on each side, for each new byte.
+	reach = 32
+	// shortWord is how far a copy's end moves to keep a word whole.
+	shortWord = 2
 )
 
 // Encoder makes deltas. The zero value is ready; it is not safe for concurrent use.
@@ -31,37 +38,58 @@ type Encoder struct{ index index }
 
 // Append appends the delta that turns base into target.
 func (e *Encoder) Append(dst, base, target []byte) []byte {
-	e.index.places = e.index.places[:0]
+	e.index.reset(len(base))
 	return encode(dst, base, target, &e.index)
 }
 
-// encode fills an empty index if it comes to need one.
 func encode(dst, base, target []byte, index *index) []byte {
 	written, expected := 0, 0 // How far target is encoded, and the matching place in base.
 	for at := 0; at+window <= len(target); {
-		from := expected + at - written
+		added, least := at-written, window
+		from := expected + added
 		if !agree(base, from, target[at:]) {
-			if len(index.places) == 0 && at-written >= patience {
-				index.reset(len(base))
-				index.add(base, 0)
+			if added%patience == 0 && added > 0 {
+				index.cover(base, expected-reach*added, expected+reach*added)
 			}
-			if from = index.find(target[at:]); !agree(base, from, target[at:]) {
-				at++
+			if from, least = index.find(target[at:]), leap; !agree(base, from, target[at:]) {
+				at += pace
 				continue
 			}
 		}
-		for at > written && from > 0 && base[from-1] == target[at-1] {
-			at, from = at-1, from-1
+		start, end := at, at+commonPrefix(base[from:], target[at:])
+		for start > written && from > 0 && base[from-1] == target[start-1] {
+			start, from = start-1, from-1
 		}
-		length := commonPrefix(base[from:], target[at:])
-		dst = appendStep(dst, target[written:at], length, from-(expected+at-written))
-		at += length
-		written, expected = at, from+length
+		if end-start < least {
+			at += pace
+			continue
+		}
+		// Random names agree in a letter or two by chance. Steps that ignore this repeat, and compress better.
+		if start > written {
+			whole := wordEdge(target, start, 1)
+			start, from = whole, from+whole-start
+		}
+		if end < len(target) {
+			end = wordEdge(target, end, -1)
+		}
+		dst = appendStep(dst, target[written:start], end-start, from-(expected+start-written))
+		at, written, expected = end, end, from+end-start
 	}
 	if written < len(target) {
 		dst = appendStep(dst, target[written:], 0, 0)
 	}
 	return dst
+}
+
+// wordEdge moves a place that is inside a word to its edge in one direction, if that is near.
+func wordEdge(text []byte, at, direction int) int {
+	inWord := func(c byte) bool { return c-'0' < 10 || c-'a' < 26 }
+	for moved := range shortWord + 1 {
+		if edge := at + moved*direction; !inWord(text[edge-1]) || !inWord(text[edge]) {
+			return edge
+		}
+	}
+	return at
 }
 
 func appendStep(dst, added []byte, copied, shift int) []byte {
@@ -70,38 +98,6 @@ func appendStep(dst, added []byte, copied, shift int) []byte {
 		return dst
 	}
 	return binary.AppendVarint(dst, int64(shift))
-}
-
-// index maps a window's hash to its last place in a base, plus one.
-type index struct {
-	places []int32
-	shift  int
-}
-
-// reset makes room for a base of some length.
-func (x *index) reset(length int) {
-	size := bits.Len(uint(length/stride)) + 1
-	x.places, x.shift = slices.Grow(x.places[:0], 1<<size)[:1<<size], 64-size
-	clear(x.places)
-}
-
-func (x *index) add(base []byte, from int) {
-	for at := from; at+window <= len(base); at += stride {
-		x.places[x.hash(base[at:])] = int32(at + 1)
-	}
-}
-
-// find returns a place that may match, or -1.
-func (x *index) find(target []byte) int {
-	if len(x.places) == 0 {
-		return -1
-	}
-	return int(x.places[x.hash(target)]) - 1
-}
-
-func (x *index) hash(data []byte) uint64 {
-	const odd = 0x9e3779b97f4a7c15
-	return (binary.LittleEndian.Uint64(data)*odd + binary.LittleEndian.Uint64(data[8:])) * odd >> (x.shift & 63)
 }
 
 func agree(base []byte, from int, target []byte) bool {

@@ -65,3 +65,28 @@ func FuzzDelta(f *testing.F) {
 		}
 	})
 }
+
+func TestDictionaryDeltasApplyToItsLastText(t *testing.T) {
+	dictionary, whole, size := NewDictionary(nil), 0, 0
+	var text []byte
+	var deltas [][]byte
+	recorded := shoptest.Events(t)
+	for i, event := range recorded {
+		if i == len(recorded)/2 {
+			dictionary = NewDictionary(text)
+		}
+		delta, grown := dictionary.Append(nil, event.Object)
+		if grown {
+			text = append(text, event.Object...)
+		}
+		deltas, whole, size = append(deltas, delta), whole+len(event.Object), size+len(delta)
+	}
+	for i, delta := range deltas {
+		if got, err := Apply(nil, text, delta); err != nil || !bytes.Equal(got, recorded[i].Object) || Length(delta) != int64(len(got)) {
+			t.Fatalf("event %d came back as %q, %v", i, got, err)
+		}
+	}
+	if len(text) > dictionaryBytes || size*2 > whole {
+		t.Errorf("%d bytes made a dictionary of %d and deltas of %d", whole, len(text), size)
+	}
+}

@@ -4,8 +4,9 @@ const (
 	dictionaryBytes = 128 << 10
 	// largestExample keeps one object from taking the room of many.
 	largestExample = dictionaryBytes / 4
-	// An object becomes an example if its delta is more than this share of it.
-	novelty = 4
+	// An object becomes an example if its delta is more than this share of it. Few
+	// examples make deltas that are alike, and those compress best.
+	novelty = 2
 )
 
 // Dictionary is a base for objects that have no earlier version: examples of
@@ -19,7 +20,7 @@ type Dictionary struct {
 func NewDictionary(text []byte) *Dictionary {
 	d := &Dictionary{text: append([]byte(nil), text...)}
 	d.index.reset(dictionaryBytes - 1)
-	d.index.add(d.text, 0)
+	d.index.cover(d.text, 0, len(d.text))
 	return d
 }
 
@@ -31,6 +32,6 @@ func (d *Dictionary) Append(dst, target []byte) (_ []byte, grown bool) {
 		return dst, false
 	}
 	d.text = append(d.text, target...)
-	d.index.add(d.text, end)
+	d.index.cover(d.text, end, len(d.text))
 	return appendStep(dst[:start], nil, len(target), end), true
 }

@@ -58,10 +58,9 @@ func (w *Writer) fetch(path string) (*liveObject, error) {
 	return object, nil
 }
 
-// keep makes a copy of a version the object's newest.
+// keep makes a version the object's newest.
 func (l *liveSet) keep(object *liveObject, version Version) {
 	l.cached -= cap(object.Object)
-	version.Object = append(object.Object[:0], version.Object...)
 	object.Version = version
 	l.cached += cap(object.Object)
 }

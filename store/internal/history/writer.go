@@ -8,9 +8,9 @@ import (
 	"maps"
 
 	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/revlog"
+	"github.com/podtape/podtape/internal/wire"
 	"github.com/podtape/podtape/store/internal/delta"
-	"github.com/podtape/podtape/store/internal/revlog"
-	"github.com/podtape/podtape/store/internal/wire"
 )
 
 const (
@@ -75,7 +75,7 @@ func (w *Writer) load() error {
 	return err
 }
 
-// Current returns the object now alive under path, or nil. It is valid until the next Apply.
+// Current returns the object now alive under path, or nil. It must not be changed.
 func (w *Writer) Current(path string) (json.RawMessage, error) {
 	if err := w.load(); err != nil {
 		return nil, err
@@ -96,7 +96,7 @@ func (w *Writer) previous(path string) (*liveObject, error) {
 }
 
 // Apply adds a batch, atomically. It returns the new state, and the batch's
-// versions, whose objects are the batch's own.
+// versions, whose objects are copies that nobody may change.
 func (w *Writer) Apply(batch revlog.Batch) (*State, []Version, error) {
 	if batch.After != w.state.Position {
 		return nil, nil, fmt.Errorf("%w: the history ends at revision %d (batch %d), but the log goes on from revision %d (batch %d)",
@@ -189,7 +189,7 @@ func (w *Writer) addVersion(path string, event *events.Event) (Version, error) {
 	if err != nil {
 		return Version{}, err
 	}
-	version := Version{event.Revision, event.Revision, 1, wire.FlagsOf(event), event.Object}
+	version := Version{event.Revision, event.Revision, 1, wire.FlagsOf(event), bytes.Clone(event.Object)}
 	if object == nil {
 		object = &liveObject{depth: maxDepth}
 		w.live.objects[path] = object

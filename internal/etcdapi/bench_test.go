@@ -31,7 +31,7 @@ func BenchmarkCatchUp(b *testing.B) {
 	}
 }
 
-// BenchmarkDelivery times an append and its arrival, beside watchers that it does not concern.
+// BenchmarkDelivery times an append and its arrival, beside watchers that it does not concern, each on its own stream.
 func BenchmarkDelivery(b *testing.B) {
 	for _, idle := range []int{0, 1000} {
 		b.Run(fmt.Sprint(idle, " idle"), func(b *testing.B) {
@@ -39,6 +39,7 @@ func BenchmarkDelivery(b *testing.B) {
 			add(b, s, pod("a", 3000))
 			stream := openStream(b, address)
 			for i := range idle {
+				stream := openStream(b, address)
 				stream.create(&pb.WatchCreateRequest{Key: fmt.Append(nil, pods, "idle-", i)})
 				stream.next()
 			}

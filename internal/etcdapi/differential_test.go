@@ -65,13 +65,15 @@ type pair struct {
 	ctx           context.Context
 	etcd, podtape side
 	store         *store.Store
+	// first is the oldest revision that both hold, once they have been compacted.
+	first int64
 }
 
 func TestAnswersAreEtcds(t *testing.T) {
 	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			s, address := serveEmpty(t, Options{})
-			p := &pair{newTraffic(seed, 20), t, patient(t), startEtcd(t), side{connect(t, address), 0}, s}
+			p := &pair{newTraffic(seed, 20), t, patient(t), startEtcd(t), side{connect(t, address), 0}, s, 0}
 			p.grow(150)
 			var watches []func()
 			for range 4 {
@@ -89,7 +91,27 @@ func TestAnswersAreEtcds(t *testing.T) {
 			for _, compare := range watches {
 				compare()
 			}
+			p.compareAfterExpiry()
 		})
+	}
+}
+
+// compareAfterExpiry compacts etcd where podtape expires, and asks on both sides of that revision.
+func (p *pair) compareAfterExpiry() {
+	p.first = int64(len(p.writes))/2 + p.Int64N(20)
+	must(p.t, p.store.Expire(p.ctx, p.first))
+	_, err := p.etcd.Compact(p.ctx, p.etcd.theirs(p.first), clientv3.WithCompactPhysical())
+	must(p.t, err)
+	var watches []func()
+	for range 20 {
+		watches = append(watches, p.openWatch())
+	}
+	p.grow(30)
+	for range 200 {
+		p.compareRange()
+	}
+	for _, compare := range watches {
+		compare()
 	}
 }
 
@@ -109,13 +131,21 @@ func (p *pair) grow(length int) {
 // keys returns a key and a range_end. Most are ranges that hold something.
 func (p *pair) keys() (key, end string) {
 	key, other := p.bound(), p.bound()
+	if p.first > 0 { // Unlike a key in etcd, a gap expires with its revision.
+		key, other = max(key, objectPrefix), max(other, objectPrefix)
+	}
 	if p.IntN(2) == 0 {
 		return min(key, other), max(key, other)
 	}
 	return key, pick(p.traffic, "", "\x00", clientv3.GetPrefixRangeEnd(key), other)
 }
 
-func (p *pair) revision() int64 { return 1 + p.Int64N(int64(len(p.writes))+10) }
+func (p *pair) revision() int64 {
+	if p.first > 0 && p.IntN(2) == 0 {
+		return p.first - 1 + p.Int64N(3)
+	}
+	return 1 + p.Int64N(int64(len(p.writes))+10)
+}
 
 // oneIn returns a value one time in n, and otherwise 0.
 func (p *pair) oneIn(n int, value int64) int64 {

@@ -9,8 +9,9 @@ import (
 )
 
 type watched struct {
-	Events []*clientv3.Event
-	Error  string
+	Events    []*clientv3.Event
+	Error     string
+	Compacted int64
 }
 
 // openWatch begins a random watch on both sides: in the past, now or in the near
@@ -40,10 +41,13 @@ func (p *pair) openWatch() (compare func()) {
 				case response, open := <-responses:
 					if !open || response.Err() != nil {
 						must(p.t, p.ctx.Err())
-						return watched{Error: fmt.Sprint(response.Err())}
+						return watched{Error: fmt.Sprint(response.Err()), Compacted: max(response.CompactRevision-s.ahead, 0)}
 					}
 					for _, event := range response.Events {
 						s.normalize(event.Kv, event.PrevKv)
+						if event.Kv.ModRevision == p.first {
+							event.PrevKv = nil // Only podtape still has it.
+						}
 						got.Events = append(got.Events, event)
 					}
 					if response.IsProgressNotify() && response.Header.Revision == s.theirs(int64(len(p.writes))) {

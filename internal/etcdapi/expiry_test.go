@@ -3,10 +3,11 @@ package etcdapi
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
-	"sync/atomic"
 	"testing"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc/codes"
@@ -16,65 +17,61 @@ import (
 	"github.com/podtape/podtape/store"
 )
 
-// expiring is a store that cannot read below a horizon. Info learns of the
-// horizon when a read fails, as if it had moved while the read was under way.
-type expiring struct {
+// faulty is a store with a hook before each read, which is told the oldest revision needed and may fail it.
+type faulty struct {
 	*store.Store
-	horizon int64
-	known   atomic.Int64
-	// damaged makes the failure a fault: Info goes on claiming every revision.
-	damaged bool
+	before func(revision int64) error
 }
 
-func (e *expiring) Info() store.Info {
-	info := e.Store.Info()
-	info.FirstRevision = max(info.FirstRevision, e.known.Load())
-	return info
+func failing[T any](err error) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) { yield(*new(T), err) }
 }
 
-func (e *expiring) fail() error {
-	if e.damaged {
-		return store.ErrDamaged
+func (f faulty) Get(key events.Key, revision int64) (store.Object, error) {
+	if err := f.before(revision); err != nil {
+		return store.Object{}, err
 	}
-	e.known.Store(e.horizon)
-	return errors.New("expired")
+	return f.Store.Get(key, revision)
 }
 
-func (e *expiring) Get(key events.Key, revision int64) (store.Object, error) {
-	if revision < e.horizon {
-		return store.Object{}, e.fail()
+func (f faulty) List(ctx context.Context, keys store.Range, revision int64) iter.Seq2[store.Object, error] {
+	if err := f.before(revision); err != nil {
+		return failing[store.Object](err)
 	}
-	return e.Store.Get(key, revision)
+	return f.Store.List(ctx, keys, revision)
 }
 
-func (e *expiring) List(ctx context.Context, keys store.Range, revision int64) iter.Seq2[store.Object, error] {
-	if revision < e.horizon {
-		return func(yield func(store.Object, error) bool) { yield(store.Object{}, e.fail()) }
+func (f faulty) Watch(ctx context.Context, options store.WatchOptions) iter.Seq2[store.Update, error] {
+	if err := f.before(options.From); err != nil {
+		return failing[store.Update](err)
 	}
-	return e.Store.List(ctx, keys, revision)
+	return f.Store.Watch(ctx, options)
 }
 
-func (e *expiring) Watch(ctx context.Context, options store.WatchOptions) iter.Seq2[store.Update, error] {
-	if options.From < e.horizon {
-		return func(yield func(store.Update, error) bool) { yield(store.Update{}, e.fail()) }
-	}
-	return e.Store.Watch(ctx, options)
-}
-
-// serveExpiring serves ten versions of one pod, of which those from the fifth can be read.
-func serveExpiring(t *testing.T, damaged bool) *clientv3.Client {
+// serveFaulty serves ten versions of one pod, and calls fault before a read of any but the last six.
+func serveFaulty(t *testing.T, fault func(*store.Store) error) *clientv3.Client {
 	s := openStore(t, t.TempDir())
 	fill(t, s, 10, 1, 0)
-	address, _ := start(t, &expiring{Store: s, horizon: 5, damaged: damaged}, Options{})
+	address, _ := start(t, faulty{s, func(revision int64) error {
+		if revision < 5 {
+			return fault(s)
+		}
+		return nil
+	}}, Options{})
 	return connect(t, address)
 }
 
+// serveExpiring expires all before the fifth version while the first read of it is under way.
+func serveExpiring(t *testing.T) *clientv3.Client {
+	return serveFaulty(t, func(s *store.Store) error { return s.Expire(t.Context(), 5) })
+}
+
 func TestARangeBelowTheFirstRevisionIsCompacted(t *testing.T) {
-	client, ctx := serveExpiring(t, false), patient(t)
-	// The first read meets the horizon, and the second knows of it.
-	for _, key := range []string{pods + "p0", "/elsewhere"} {
-		if _, err := client.Get(ctx, key, clientv3.WithRev(4)); !errors.Is(err, rpctypes.ErrCompacted) {
-			t.Fatalf("%s: got %v", key, err)
+	client, ctx := serveExpiring(t), patient(t)
+	// The first read meets the horizon, and the others know of it.
+	for _, option := range []clientv3.OpOption{clientv3.WithPrefix(), clientv3.WithCountOnly(), clientv3.WithRange("/")} {
+		if _, err := client.Get(ctx, pods, clientv3.WithRev(3), option); !errors.Is(err, rpctypes.ErrCompacted) {
+			t.Fatalf("got %v", err)
 		}
 	}
 	got, err := client.Get(ctx, pods+"p0", clientv3.WithRev(5))
@@ -83,7 +80,7 @@ func TestARangeBelowTheFirstRevisionIsCompacted(t *testing.T) {
 }
 
 func TestAWatchBelowTheFirstRevisionIsCompacted(t *testing.T) {
-	client, ctx := serveExpiring(t, false), patient(t)
+	client, ctx := serveExpiring(t), patient(t)
 	bystander := client.Watch(ctx, pods+"p0", clientv3.WithRev(11))
 	for range 2 {
 		responses := client.Watch(ctx, pods+"p0", clientv3.WithRev(4))
@@ -97,11 +94,29 @@ func TestAWatchBelowTheFirstRevisionIsCompacted(t *testing.T) {
 
 	got := (<-client.Watch(ctx, pods+"p0", clientv3.WithRev(5), clientv3.WithPrevKV())).Events
 	same(t, "the number of events from the horizon", len(got), 6)
-	same(t, "the previous revisions", []int64{got[0].PrevKv.GetModRevision(), got[1].PrevKv.GetModRevision()}, []int64{0, 5})
+	same(t, "the previous revisions", []int64{got[0].PrevKv.GetModRevision(), got[1].PrevKv.GetModRevision()}, []int64{4, 5})
+}
+
+func TestAQuietWatcherOutlivesTheHistoryThatItBeganIn(t *testing.T) {
+	s, address := serveEmpty(t, Options{})
+	add(t, s, pod("quiet", 0))
+	quiet, busy := openStream(t, address), openStream(t, address)
+	quiet.create(&pb.WatchCreateRequest{Key: []byte(pods + "quiet"), PrevKv: true})
+	busy.create(allPods(0))
+	for _, stream := range []rawStream{quiet, busy} {
+		stream.askProgress()
+		stream.expect("0: created at 1", "0: progress at 1")
+	}
+	fill(t, s, 9, 1, 0)
+	busy.expect("0: events 2-10 at 10")
+	must(t, s.Expire(t.Context(), 10))
+	add(t, s, pod("quiet", 1))
+	got := quiet.next()
+	same(t, "the response", fmt.Sprint(describe(got), " after ", got.Events[0].PrevKv.GetModRevision()), "0: events 11-11 at 11 after 1")
 }
 
 func TestDamageIsReportedAndNotRetried(t *testing.T) {
-	client, ctx := serveExpiring(t, true), patient(t)
+	client, ctx := serveFaulty(t, func(*store.Store) error { return store.ErrDamaged }), patient(t)
 	_, err := client.Get(ctx, pods+"p0", clientv3.WithRev(4))
 	same(t, "the range's code", status.Code(err), codes.DataLoss)
 	// From 5, only the previous version is out of reach.

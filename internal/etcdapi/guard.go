@@ -81,6 +81,8 @@ func (s *server) statusOf(method string, err error) error {
 		return err
 	}
 	switch {
+	case errors.Is(err, store.ErrCompacted):
+		return rpctypes.ErrGRPCCompacted
 	case errors.Is(err, store.ErrClosed):
 		return rpctypes.ErrGRPCStopped
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):

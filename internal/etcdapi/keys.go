@@ -1,6 +1,7 @@
 package etcdapi
 
 import (
+	"iter"
 	"strings"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -26,14 +27,14 @@ func appendKey(dst []byte, key events.Key) []byte {
 	return append(dst, key.Name...)
 }
 
-func keyOf(key events.Key) []byte {
-	size := len(gapPrefix) + len(key.Resource) + len(key.Namespace) + len(key.Name)
-	return appendKey(make([]byte, 0, size), key)
+// keyBytes is no less than the length of a stored key's etcd key.
+func keyBytes(key events.Key) int {
+	return len(gapPrefix) + len(key.Resource) + len(key.Namespace) + len(key.Name)
 }
 
 func keyValueOf(object store.Object) *mvccpb.KeyValue {
 	return &mvccpb.KeyValue{
-		Key: keyOf(object.Key), Value: object.JSON,
+		Key: appendKey(make([]byte, 0, keyBytes(object.Key)), object.Key), Value: object.JSON,
 		CreateRevision: object.CreateRevision, ModRevision: object.Revision, Version: object.Version,
 	}
 }
@@ -60,7 +61,7 @@ func spanOf(key, end []byte) span {
 
 func (s span) empty() bool { return s.end != "" && s.end <= s.start }
 
-// contains runs for each watcher and each change, so it keeps off the heap.
+// contains runs for each change that a lagging watcher passes, so it keeps off the heap.
 func (s span) contains(key events.Key) bool {
 	var buffer [256]byte
 	name := appendKey(buffer[:0], key)
@@ -82,6 +83,17 @@ var regions = []region{
 	{storedGaps, storedGaps.Start, gapPrefix},
 	{store.Range{End: storedGaps.Start}, "", objectPrefix},
 	{store.Range{Start: storedGaps.End}, "", objectPrefix},
+}
+
+// stored yields the ranges of the store that make up the span, in its order.
+func (s span) stored() iter.Seq[store.Range] {
+	return func(yield func(store.Range) bool) {
+		for _, region := range regions {
+			if clipped, overlaps := region.clip(s); overlaps && !yield(clipped) {
+				return
+			}
+		}
+	}
 }
 
 // clip returns the part of the region that lies within a span, if there is one.

@@ -1,6 +1,7 @@
 package etcdapi
 
 import (
+	"cmp"
 	"context"
 	"iter"
 
@@ -92,14 +93,23 @@ func (r *reading) tooLarge() error {
 // asked for, and returns the rest of the response. In key order it holds none of them.
 func (r *reading) answer(ctx context.Context, request *pb.RangeRequest, emit func(*mvccpb.KeyValue) error) (*pb.RangeResponse, error) {
 	response := &pb.RangeResponse{Header: r.header(r.newest)}
+	// As in etcd, and unlike in the store, a revision of 0 or less is the newest.
+	keys, revision := spanOf(request.Key, request.RangeEnd), cmp.Or(max(request.Revision, 0), r.newest)
+	counted := func() (_ *pb.RangeResponse, err error) {
+		response.Count, err = r.count(ctx, keys, revision)
+		return response, err
+	}
+	if request.CountOnly {
+		return counted()
+	}
 	ranked, selected := rankingFor(request), int64(0)
-	for object, err := range r.list(ctx, spanOf(request.Key, request.RangeEnd), request.Revision) {
+	for object, err := range r.list(ctx, keys, revision) {
 		if err != nil {
 			return nil, err
 		}
 		// As in etcd, the count heeds neither the limit nor the filters.
 		response.Count++
-		if request.CountOnly || !passesFilters(request, object) {
+		if !passesFilters(request, object) {
 			continue
 		}
 		selected++
@@ -111,10 +121,10 @@ func (r *reading) answer(ctx context.Context, request *pb.RangeRequest, emit fun
 			if ranked.add(keyValueOf(object)); ranked.size > r.room {
 				return nil, r.tooLarge()
 			}
-		} else if !response.More {
-			if err := emit(keyValueOf(object)); err != nil {
-				return nil, err
-			}
+		} else if response.More {
+			return counted()
+		} else if err := emit(keyValueOf(object)); err != nil {
+			return nil, err
 		}
 	}
 	if ranked == nil {
@@ -132,25 +142,14 @@ func (r *reading) answer(ctx context.Context, request *pb.RangeRequest, emit fun
 }
 
 // list yields what was alive in a span at a revision, in the order of the etcd keys.
-// As in etcd, and unlike in the store, a revision of 0 or less is the newest.
 func (r *reading) list(ctx context.Context, keys span, revision int64) iter.Seq2[store.Object, error] {
-	if revision <= 0 {
-		revision = r.newest
-	}
 	return func(yield func(store.Object, error) bool) {
 		if err := r.checkRevision(revision); err != nil {
 			yield(store.Object{}, err)
 			return
 		}
-		for _, region := range regions {
-			stored, overlaps := region.clip(keys)
-			if !overlaps {
-				continue
-			}
+		for stored := range keys.stored() {
 			for object, err := range r.history.List(ctx, stored, revision) {
-				if err != nil && r.compacted(revision) {
-					err = rpctypes.ErrGRPCCompacted
-				}
 				if !yield(object, err) || err != nil {
 					return
 				}
@@ -164,13 +163,11 @@ func (r *reading) checkRevision(revision int64) error {
 	case revision > r.newest:
 		return rpctypes.ErrGRPCFutureRev
 	// The empty state stays true, even if the first event has come since this call began.
-	case revision > 0 && r.compacted(revision):
+	case revision > 0 && revision < r.history.Info().FirstRevision:
 		return rpctypes.ErrGRPCCompacted
 	}
 	return nil
 }
-
-func (s *server) compacted(revision int64) bool { return revision < s.history.Info().FirstRevision }
 
 func passesFilters(request *pb.RangeRequest, object store.Object) bool {
 	within := func(revision, least, most int64) bool { return revision >= least && (most == 0 || revision <= most) }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -180,6 +181,16 @@ func (s rawStream) expect(wanted ...string) {
 	for _, want := range wanted {
 		same(s.t, "the response", describe(s.next()), want)
 	}
+}
+
+// expectAnyOrder is expect for responses to different watchers, which have no order.
+func (s rawStream) expectAnyOrder(wanted ...string) {
+	s.t.Helper()
+	var got []string
+	for range wanted {
+		got = append(got, describe(s.next()))
+	}
+	same(s.t, "the responses", slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(wanted)))
 }
 
 func describe(r *pb.WatchResponse) string {

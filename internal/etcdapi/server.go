@@ -62,12 +62,12 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-// history is the part of a store that is served. Revisions below Info's
-// FirstRevision count as compacted, and reading one may fail with any error.
+// history is the part of a store that is served. Revisions below Info's FirstRevision count as compacted.
 type history interface {
 	Info() store.Info
 	Get(key events.Key, revision int64) (store.Object, error)
 	List(ctx context.Context, keys store.Range, revision int64) iter.Seq2[store.Object, error]
+	Count(ctx context.Context, keys store.Range, revision int64) (int64, error)
 	Watch(ctx context.Context, options store.WatchOptions) iter.Seq2[store.Update, error]
 }
 
@@ -85,7 +85,11 @@ type server struct {
 	// id names both cluster and member. It changes when revisions stop being comparable.
 	id uint64
 	// receivers outlive their handlers, since only a handler's return interrupts Recv.
-	receivers sync.WaitGroup
+	receivers  sync.WaitGroup
+	dispatcher *dispatcher
+	// dispatching ends, with the cause, once no watcher can be served.
+	dispatching context.Context
+	tallies     tallies
 }
 
 // Serve answers on the listener, which it closes, until ctx ends. It then cuts
@@ -97,7 +101,13 @@ func Serve(ctx context.Context, listener net.Listener, s *store.Store, options O
 func serve(ctx context.Context, listener net.Listener, h history, options Options) error {
 	info, hash := h.Info(), fnv.New64a()
 	fmt.Fprintln(hash, info.ID, info.Epoch)
-	s := &server{history: h, options: options.withDefaults(), id: hash.Sum64()}
+	s := &server{history: h, options: options.withDefaults(), id: hash.Sum64(), dispatcher: newDispatcher(h)}
+	dispatching, endDispatch := context.WithCancelCause(context.WithoutCancel(ctx))
+	s.dispatching = dispatching
+	var dispatch sync.WaitGroup
+	dispatch.Go(func() { endDispatch(s.dispatcher.run(dispatching)) })
+	defer dispatch.Wait()
+	defer endDispatch(nil)
 
 	transport := insecure.NewCredentials()
 	if config := options.Guard.TLS(); config != nil {

@@ -5,14 +5,10 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"sync"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-
-	"github.com/podtape/podtape/events"
-	"github.com/podtape/podtape/store"
 )
 
 const (
@@ -25,6 +21,7 @@ const (
 // watchStream serves the watchers of one gRPC stream from one goroutine. They
 // take turns, each a page of the store long, so the stream holds a single page
 // however many watchers lag, and a client that stops reading merely stops the turns.
+// A watcher that has caught up gets a turn only when the dispatcher has mail for it.
 type watchStream struct {
 	*server
 	rpc pb.Watch_WatchServer
@@ -33,6 +30,7 @@ type watchStream struct {
 	requests chan *pb.WatchRequest
 	// progressAsked and wake each hold one signal, which stands for any number.
 	progressAsked, wake chan struct{}
+	mail                mailReader
 
 	watchers map[int64]*watcher
 	// turns may still hold watchers that have ended.
@@ -47,6 +45,7 @@ func (s *server) Watch(rpc pb.Watch_WatchServer) error {
 		requests:      make(chan *pb.WatchRequest, queuedRequests),
 		progressAsked: make(chan struct{}, 1), wake: make(chan struct{}, 1),
 	}
+	stream.mail.wake = stream.wake
 	ctx, fail := context.WithCancelCause(rpc.Context())
 	s.receivers.Go(func() {
 		// A client that has finished asking may go on listening.
@@ -54,11 +53,11 @@ func (s *server) Watch(rpc pb.Watch_WatchServer) error {
 			fail(err)
 		}
 	})
-	var follower sync.WaitGroup
-	newest := s.history.Info().Revision
-	follower.Go(func() { fail(stream.follow(ctx, newest)) })
+	defer context.AfterFunc(s.dispatching, func() { fail(context.Cause(s.dispatching)) })()
 	fail(stream.run(ctx))
-	follower.Wait()
+	for _, w := range stream.watchers {
+		s.dispatcher.close(w.box)
+	}
 	return context.Cause(ctx)
 }
 
@@ -86,14 +85,6 @@ func (s *watchStream) receive(ctx context.Context) error {
 		}
 		signal(s.wake)
 	}
-}
-
-// follow wakes the stream whenever the store grows past a revision.
-func (s *watchStream) follow(ctx context.Context, revision int64) (err error) {
-	for _, err = range s.history.Watch(ctx, store.WatchOptions{From: revision + 1, Match: func(events.Key) bool { return false }}) {
-		signal(s.wake)
-	}
-	return err
 }
 
 func (s *watchStream) run(ctx context.Context) error {
@@ -130,16 +121,17 @@ func (s *watchStream) round(ctx context.Context) error {
 		return err
 	}
 	held := s.history.Info()
-	s.turns = slices.DeleteFunc(s.turns, func(w *watcher) bool { return s.watchers[w.WatchId] != w })
+	if len(s.turns) > len(s.watchers) {
+		s.turns = slices.DeleteFunc(s.turns, func(w *watcher) bool { return s.watchers[w.WatchId] != w })
+	}
 	for _, w := range s.turns {
-		if s.watchers[w.WatchId] != w {
+		if w.progressDue = w.progressDue || asked; w.box.quiet.Load() && !w.progressDue || s.watchers[w.WatchId] != w {
 			continue
 		}
-		w.progressDue = w.progressDue || asked
 		if err := s.turn(ctx, w, held); err != nil {
 			return err
 		}
-		if w.next <= held.Revision {
+		if !w.box.quiet.Load() {
 			signal(s.wake)
 		}
 		if err := s.takeRequests(); err != nil {
@@ -185,6 +177,7 @@ func (s *watchStream) create(request *pb.WatchCreateRequest) error {
 		// "now" again, skipping all that came between. Progress at 0 moves it to 1.
 		w.progressDue = newest == 0
 	}
+	w.box = s.dispatcher.open(w.keys, &s.mail)
 	s.watchers[w.WatchId], s.turns = w, append(s.turns, w)
 	signal(s.wake)
 	return s.rpc.Send(&pb.WatchResponse{Header: s.header(newest), WatchId: w.WatchId, Created: true})
@@ -208,6 +201,7 @@ func (s *watchStream) objection(w *watcher) string {
 // end cancels a watcher. If its place has expired, compacted is the first revision still held.
 func (s *watchStream) end(w *watcher, compacted int64) error {
 	delete(s.watchers, w.WatchId)
+	s.dispatcher.close(w.box)
 	// The header of a compacted watch's last response must not pass for progress.
 	reached := min(w.next-1, s.history.Info().Revision)
 	return s.rpc.Send(&pb.WatchResponse{Header: s.header(reached), WatchId: w.WatchId, Canceled: true, CompactRevision: compacted})

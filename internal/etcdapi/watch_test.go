@@ -38,9 +38,9 @@ func TestWatchIDsAndCancellation(t *testing.T) {
 		"-1: refused (mvcc: watcher range is empty) at 2",
 		"0: canceled at 2", "1: canceled at 2", "1: created at 2")
 	add(t, s, pod("a", 0))
-	stream.expect("2: events 3-3 at 3", "1: events 3-3 at 3")
+	stream.expectAnyOrder("2: events 3-3 at 3", "1: events 3-3 at 3")
 	add(t, s, pod("a", 0))
-	stream.expect("2: events 4-4 at 4", "1: events 4-4 at 4")
+	stream.expectAnyOrder("2: events 4-4 at 4", "1: events 4-4 at 4")
 }
 
 func TestProgressIsEachWatchersOwn(t *testing.T) {
@@ -56,7 +56,7 @@ func TestProgressIsEachWatchersOwn(t *testing.T) {
 	stream.expect("11: events 6-6 at 6")
 	// The watcher from 8 is answered only when 7 is stored.
 	add(t, s, pod("a", 0))
-	stream.expect("10: progress at 7", "11: events 7-7 at 7")
+	stream.expectAnyOrder("10: progress at 7", "11: events 7-7 at 7")
 }
 
 func TestPeriodicProgressGoesToThoseWhoAsk(t *testing.T) {
@@ -104,6 +104,28 @@ func TestACatchUpIsBoundedAndSharesItsStream(t *testing.T) {
 	}
 	if min(whenAnswered, whenOtherServed) == 0 || max(whenAnswered, whenOtherServed) >= length {
 		t.Fatalf("progress came at %d and the other watcher's event at %d; want both during the catch-up", whenAnswered, whenOtherServed)
+	}
+}
+
+func TestAWatcherThatFallsBehindMissesNothing(t *testing.T) {
+	const size, burst = 100_000, 3 * mailBytes / 100_000
+	s, address := serveEmpty(t, Options{})
+	add(t, s, pod("a", 0))
+	stream, next := openStream(t, address), int64(2)
+	stream.create(allPods(0))
+	stream.expect("0: created at 1")
+	for range 2 {
+		stream.askProgress()
+		stream.expect(fmt.Sprint("0: progress at ", next-1))
+		for range 4 {
+			fill(t, s, burst/4, 3, size)
+		}
+		for next <= s.Revision() {
+			for _, event := range stream.next().Events {
+				same(t, "the revision", event.Kv.ModRevision, next)
+				next++
+			}
+		}
 	}
 }
 

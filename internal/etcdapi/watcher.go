@@ -2,6 +2,7 @@ package etcdapi
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -11,54 +12,74 @@ import (
 	"github.com/podtape/podtape/store"
 )
 
-// watcher is a place in the history, and holds nothing between its turns.
+// watcher is a place in the history, and holds nothing but its mail between its turns.
 // Its WatchId is the one that it was given.
 type watcher struct {
 	*pb.WatchCreateRequest
 	keys span
+	box  *mailbox
 	// next is the first revision not yet dealt with. It is never before the start.
 	next        int64
 	progressDue bool
 }
 
-// turn sends a watcher its next page of events, and then any progress that is due.
+// turn sends a watcher its mail or its next page of events, and then any progress that is due.
 func (s *watchStream) turn(ctx context.Context, w *watcher, held store.Info) error {
-	if w.next < held.FirstRevision {
-		return s.end(w, held.FirstRevision)
+	if err := s.advance(ctx, w, held.Revision); errors.Is(err, store.ErrCompacted) {
+		return s.end(w, s.history.Info().FirstRevision)
+	} else if err != nil {
+		return err
 	}
-	if w.next <= held.Revision {
-		if err := s.advance(ctx, w); err != nil {
-			if first := s.history.Info().FirstRevision; w.next < first {
-				return s.end(w, first)
-			}
-			return err
-		}
-	} else if w.next-1 > held.Revision {
-		// Progress has to wait. The store's revision would make clientv3 resume from
-		// before the watcher's start, and any later one has not been reached.
-		return nil
-	}
-	if !w.progressDue {
+	// Before a watcher's start, progress has to wait. The store's revision would make
+	// clientv3 resume too early, and any later one has not been reached.
+	if !w.progressDue || w.next == w.StartRevision && w.next-1 > held.Revision {
 		return nil
 	}
 	w.progressDue = false
 	return s.send(w, nil, w.next-1)
 }
 
-// advance sends the first update of a watch from the watcher's place.
-func (s *watchStream) advance(ctx context.Context, w *watcher) (err error) {
-	var update store.Update
-	for update, err = range s.history.Watch(ctx, store.WatchOptions{From: w.next, Match: w.keys.contains}) {
-		break
+// advance moves a watcher towards a revision that the store has, or beyond it.
+func (s *watchStream) advance(ctx context.Context, w *watcher, stored int64) (err error) {
+	mail, through, joined := s.dispatcher.collect(w.box)
+	if through >= w.next {
+		// Progress must cover what the dispatcher has yet to reach, so only then is its mail not enough.
+		if err := s.deliver(w, mail, through); err != nil || !w.progressDue {
+			return err
+		}
 	}
-	if err != nil {
-		return err
+	if joined && !w.progressDue {
+		return nil
 	}
-	var batch []*mvccpb.Event
+	update := store.Update{Revision: w.next - 1}
+	if w.next <= stored {
+		for update, err = range s.history.Watch(ctx, store.WatchOptions{From: w.next, Match: w.keys.contains}) {
+			break
+		}
+		if err != nil {
+			return err
+		}
+	}
+	// Joining comes before sending, during which the dispatcher would move on.
+	if !joined {
+		s.dispatcher.join(w.box, update.Revision, stored)
+	}
+	page := make([]*store.Change, len(update.Changes))
+	for i := range page {
+		page[i] = &update.Changes[i]
+	}
+	return s.deliver(w, page, update.Revision)
+}
+
+// deliver sends those of the changes up to a revision that the watcher has not had.
+func (s *watchStream) deliver(w *watcher, changes []*store.Change, through int64) (err error) {
+	batch, room := make([]*mvccpb.Event, 0, len(changes)), newEventRoom(changes)
 	size, earlier := 0, map[events.Key]*store.Change{}
-	for i := range update.Changes {
-		change := &update.Changes[i]
-		event := w.eventOf(change)
+	for _, change := range changes {
+		if change.Revision < w.next {
+			continue
+		}
+		event := w.eventOf(change, &room)
 		if w.PrevKv {
 			if event != nil {
 				if event.PrevKv, err = s.previous(change, earlier[change.Key]); err != nil {
@@ -76,15 +97,15 @@ func (s *watchStream) advance(ctx context.Context, w *watcher) (err error) {
 			if err := s.send(w, batch, change.Revision-1); err != nil {
 				return err
 			}
-			batch, size = nil, 0
+			batch, size = batch[len(batch):], 0
 		}
 		batch, size = append(batch, event), size+eventSize
 	}
 	if len(batch) == 0 {
-		w.next = update.Revision + 1
+		w.next = through + 1
 		return nil
 	}
-	return s.send(w, batch, update.Revision)
+	return s.send(w, batch, through)
 }
 
 // send moves a watcher past a revision. Unlike etcd's, every header is a safe place to resume after.
@@ -93,19 +114,41 @@ func (s *watchStream) send(w *watcher, batch []*mvccpb.Event, reached int64) err
 	return s.rpc.Send(&pb.WatchResponse{Header: s.header(reached), WatchId: w.WatchId, Events: batch})
 }
 
-// eventOf returns nil for a change that the watcher's filters leave out.
-func (w *watcher) eventOf(change *store.Change) *mvccpb.Event {
-	switch deleted := change.Type == events.Deleted; {
-	case deleted && !slices.Contains(w.Filters, pb.WatchCreateRequest_NODELETE):
-		return &mvccpb.Event{Type: mvccpb.Event_DELETE, Kv: &mvccpb.KeyValue{Key: keyOf(change.Key), ModRevision: change.Revision}}
-	case !deleted && !slices.Contains(w.Filters, pb.WatchCreateRequest_NOPUT):
-		return &mvccpb.Event{Type: mvccpb.Event_PUT, Kv: keyValueOf(objectOf(change))}
-	}
-	return nil
+// eventRoom holds a page's events in three allocations, not three each.
+type eventRoom struct {
+	events []mvccpb.Event
+	kvs    []mvccpb.KeyValue
+	keys   []byte
 }
 
-// previous returns the version that a change replaced, if there was one and it is
-// still held. Earlier is the key's last change in this page, if any, and saves a read.
+func newEventRoom(changes []*store.Change) eventRoom {
+	size := 0
+	for _, change := range changes {
+		size += keyBytes(change.Key)
+	}
+	return eventRoom{make([]mvccpb.Event, len(changes)), make([]mvccpb.KeyValue, len(changes)), make([]byte, 0, size)}
+}
+
+// eventOf returns nil for a change that the watcher's filters leave out.
+func (w *watcher) eventOf(change *store.Change, room *eventRoom) *mvccpb.Event {
+	kind, filter := mvccpb.Event_PUT, pb.WatchCreateRequest_NOPUT
+	if change.Type == events.Deleted {
+		kind, filter = mvccpb.Event_DELETE, pb.WatchCreateRequest_NODELETE
+	}
+	if slices.Contains(w.Filters, filter) {
+		return nil
+	}
+	event, kv, key := &room.events[0], &room.kvs[0], appendKey(room.keys, change.Key)
+	*room = eventRoom{room.events[1:], room.kvs[1:], key[len(key):]}
+	event.Type, event.Kv, kv.Key, kv.ModRevision = kind, kv, key, change.Revision
+	if kind == mvccpb.Event_PUT {
+		kv.Value, kv.CreateRevision, kv.Version = change.Object, change.CreateRevision, change.Version
+	}
+	return event
+}
+
+// previous returns the version that a change replaced, if there was one.
+// Earlier is the key's last change in this page, if any, and saves a read.
 func (s *watchStream) previous(change, earlier *store.Change) (*mvccpb.KeyValue, error) {
 	if change.Version == 1 {
 		return nil, nil
@@ -114,13 +157,10 @@ func (s *watchStream) previous(change, earlier *store.Change) (*mvccpb.KeyValue,
 		return keyValueOf(objectOf(earlier)), nil
 	}
 	object, err := s.history.Get(change.Key, change.Revision-1)
-	switch {
-	case err == nil:
-		return keyValueOf(object), nil
-	case s.history.Info().FirstRevision == change.Revision:
-		return nil, nil
+	if err != nil {
+		return nil, err
 	}
-	return nil, err
+	return keyValueOf(object), nil
 }
 
 func objectOf(change *store.Change) store.Object {

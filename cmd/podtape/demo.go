@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"os"
 	"slices"
 	"time"
 
@@ -73,7 +72,7 @@ func runDemo(ctx context.Context, history *app.History, options app.ServeOptions
 			"get pods -n bad-rollout --at 15:31 --tz UTC",
 			"replay --incident " + id + " --speed 30",
 		} {
-			note("  %s %s%s", os.Args[0], line, url)
+			note("  %s %s%s", invocation(), line, url)
 		}
 	}
 	return history.Serve(ctx, options)

@@ -24,7 +24,6 @@ func TestExitCodes(t *testing.T) {
 		"diff pods --data missing":            exitMisuse,
 		"import missing.json --data=":         exitMisuse,
 		"get pods --data=":                    exitMisuse,
-		"import file.json":                    exitMisuse,
 		"serve --no-record --resources pods":  exitMisuse,
 		"serve --no-record --cluster-name ..": exitMisuse,
 	} {

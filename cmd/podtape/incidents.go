@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -35,7 +34,7 @@ Logs are not recorded. --logs-url links to your own log system, and takes the pl
   podtape incidents 3f9a --logs-url 'https://logs.example.com/?pod={pod}&from={from_ms}&to={to_ms}'`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			id, logs := strings.Join(args, ""), logsTemplate(cmp.Or(logsURL, os.Getenv("PODTAPE_LOGS_URL")))
+			id, logs := strings.Join(args, ""), logsTemplate(logsURL)
 			if err := logs.check(); err != nil {
 				return err
 			}

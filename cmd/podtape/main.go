@@ -30,13 +30,15 @@ func main() {
 	os.Exit(run(ctx))
 }
 
-func run(ctx context.Context) int {
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "podtape",
 		Short: "A flight recorder for Kubernetes",
 		Long: `podtape records a cluster's watch events, and answers for any past moment.
 
-Try "podtape demo" first. It needs no cluster.`,
+Try "podtape demo" first. It needs no cluster.
+
+` + environmentHelp,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -46,11 +48,21 @@ Try "podtape demo" first. It needs no cluster.`,
 	addGroup(root, "Follow and share:", watchCommand(), replayCommand(), kubeconfigCommand(), exportCommand())
 	addGroup(root, "Upkeep:", upkeepCommands()...)
 	root.SetGlobalNormalizationFunc(flagAliases)
+	return root
+}
+
+func run(ctx context.Context) int {
+	root := rootCommand()
+	reword := adaptToKubectl(root)
 
 	// Whatever fails before a command begins is a fault in its arguments.
 	begun := false
-	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
-		err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups(), checkNamed(command.Flags()))
+	var variables environment
+	root.PersistentPreRunE = func(command *cobra.Command, _ []string) (err error) {
+		if variables, err = readEnvironment(command.Flags()); err != nil {
+			return err
+		}
+		err = errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups(), checkNamed(command.Flags()))
 		begun = err == nil
 		return err
 	}
@@ -58,7 +70,8 @@ Try "podtape demo" first. It needs no cluster.`,
 	if err == nil || errors.Is(err, syscall.EPIPE) && errors.As(err, new(*os.PathError)) {
 		return 0
 	}
-	fmt.Fprintln(os.Stderr, "podtape:", termtext.Block(err.Error()))
+	fmt.Fprintln(os.Stderr, "podtape:", termtext.Block(reword(err.Error())))
+	fmt.Fprint(os.Stderr, variables.explain(err.Error()))
 	if fault := new(query.Error); !begun || errors.As(err, &fault) && fault.Fault == query.Invalid {
 		fmt.Fprintf(os.Stderr, "See \"%s --help\".\n", command.CommandPath())
 		return exitMisuse

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+const environmentHelp = `Every flag can also be set by a variable: --token-file by PODTAPE_TOKEN_FILE.
+The command line wins, and an empty variable counts as unset.`
+
+// exclusiveGroups is the annotation in which cobra keeps a flag's mutually exclusive groups.
+const exclusiveGroups = "cobra_annotation_mutually_exclusive"
+
+// environment is the names of the flags that variables have set.
+//
+// Only variables that name a flag are read. Kubernetes sets PODTAPE_PORT… and
+// PODTAPE_SERVICE_… beside a Service named podtape, so no flag may have such a name.
+type environment []string
+
+func variableOf(flag string) string {
+	return "PODTAPE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// readEnvironment sets the flags that the command line has neither set nor ruled out.
+func readEnvironment(flags *pflag.FlagSet) (set environment, err error) {
+	var open []*pflag.Flag
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if takesVariable(flag) && !flag.Changed && !slices.ContainsFunc(rivalsOf(flag), flags.Changed) && !isOverruled(flag, flags) {
+			open = append(open, flag)
+		}
+	})
+	for _, flag := range open {
+		variable := variableOf(flag.Name)
+		value := os.Getenv(variable)
+		if value == "" {
+			continue
+		}
+		if flag.Value.Type() == "bool" {
+			on, err := strconv.ParseBool(value)
+			if err != nil {
+				return nil, fmt.Errorf("$%s is %q: it takes true or false", variable, value)
+			}
+			// PODTAPE_NO_RECORD=false must not exclude what --no-record does.
+			if strconv.FormatBool(on) == flag.DefValue {
+				continue
+			}
+		}
+		for _, rival := range rivalsOf(flag) {
+			if slices.Contains(set, rival) {
+				return nil, fmt.Errorf("$%s and $%s exclude each other: unset one, or choose with --%s or --%s", variableOf(rival), variable, rival, flag.Name)
+			}
+		}
+		if err := flags.Set(flag.Name, value); err != nil {
+			return nil, fmt.Errorf("$%s: %w", variable, err)
+		}
+		set = append(set, flag.Name)
+	}
+	return set, nil
+}
+
+// takesVariable leaves out --help and --version, since many a script has its own PODTAPE_VERSION.
+func takesVariable(flag *pflag.Flag) bool {
+	return !flag.Hidden && flag.Annotations[cobra.FlagSetByCobraAnnotation] == nil
+}
+
+// rivalsOf returns the names in a flag's mutually exclusive groups, its own among them.
+func rivalsOf(flag *pflag.Flag) []string {
+	return strings.Fields(strings.Join(flag.Annotations[exclusiveGroups], " "))
+}
+
+// isOverruled is for the flags that may stand beside another, and then take its place.
+func isOverruled(flag *pflag.Flag, flags *pflag.FlagSet) bool {
+	displaced, displaces := map[string]string{"all-namespaces": "namespace", "nats-url": "nats-listen"}[flag.Name]
+	return displaces && flags.Changed(displaced)
+}
+
+var flagName = regexp.MustCompile(`--[a-z][a-z-]*`)
+
+// explain says which flags in a message came from variables, since the user did not type those.
+func (e environment) explain(message string) (lines string) {
+	mentioned := flagName.FindAllString(message, -1)
+	for _, name := range e {
+		if slices.Contains(mentioned, "--"+name) {
+			lines += fmt.Sprintf("--%s was set by $%s.\n", name, variableOf(name))
+		}
+	}
+	return lines
+}

@@ -4,12 +4,16 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
+	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -296,6 +300,44 @@ func TestOneLimitCountsEveryTransportsWatchers(t *testing.T) {
 	}
 	leave()
 	g.await("the watchers are counted out", func() bool { return g.OpenWatchers() == 0 })
+}
+
+func TestTheStreamsFilesArePrivate(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("files have no modes")
+	}
+	g, files := serveGuarded(t), 0
+	g.feed(holdings("x", "y"))
+	for _, part := range []string{addressFile, natsDir} {
+		g.must(filepath.Walk(filepath.Join(g.Dir, part), func(path string, info fs.FileInfo, err error) error {
+			if files++; err == nil && info.Mode()&0o077 != 0 {
+				t.Errorf("%s has the mode %v", path, info.Mode())
+			}
+			return nil
+		}))
+	}
+	if files < 8 {
+		t.Errorf("only %d files and folders were seen", files)
+	}
+}
+
+func TestClientsThatSayNothingDoNotHoldUpAStop(t *testing.T) {
+	g := serveGuarded(t)
+	var conns []net.Conn
+	for _, address := range []string{g.HTTP, g.Etcd, g.NATS} {
+		_, host, _ := strings.Cut(address, "://")
+		conn, err := net.Dial("tcp", host)
+		g.must(err)
+		defer conn.Close() //nolint:errcheck // The server has hung up.
+		conns = append(conns, conn)
+	}
+	g.stop()
+	for _, conn := range conns {
+		g.must(conn.SetDeadline(time.Now().Add(time.Minute)))
+		if _, err := io.ReadAll(conn); errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Errorf("the connection to %v is still open", conn.RemoteAddr())
+		}
+	}
 }
 
 func TestLargeRequestsAreRefused(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"testing"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -113,6 +114,14 @@ func TestAQuietWatcherOutlivesTheHistoryThatItBeganIn(t *testing.T) {
 	add(t, s, pod("quiet", 1))
 	got := quiet.next()
 	same(t, "the response", fmt.Sprint(describe(got), " after ", got.Events[0].PrevKv.GetModRevision()), "0: events 11-11 at 11 after 1")
+}
+
+func TestACallThatRunsOutOfTime(t *testing.T) {
+	s := openStore(t, t.TempDir())
+	add(t, s, pod("a", 0))
+	address, _ := start(t, s, Options{TimeLimit: time.Nanosecond})
+	_, err := connect(t, address).Get(patient(t), pods+"a")
+	same(t, "the code", status.Code(err), codes.ResourceExhausted)
 }
 
 func TestDamageIsReportedAndNotRetried(t *testing.T) {

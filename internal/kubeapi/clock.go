@@ -22,6 +22,19 @@ type clock interface {
 	follow(ctx context.Context, options store.WatchOptions) iter.Seq2[store.Update, error]
 }
 
+// look returns the clock's view, or 416 if the history does not hold its moment. As
+// NotFound, clients would take it that there were no such objects, and as Gone, list again without end.
+func (c *call) look() (*query.KubeView, error) {
+	view, err := c.clock.view()
+	if err == nil && view.Revision < c.Service.Store.Info().FirstRevision-1 {
+		err = store.ErrCompacted
+	}
+	if err = query.Explain(c.r.Context(), c.Service, err); isAbsent(err) || faultOf(err) == query.Expired {
+		return nil, failure(http.StatusRequestedRangeNotSatisfiable, "OutOfRange", "%v", err)
+	}
+	return view, err
+}
+
 type live struct{ service *query.Service }
 
 func (l live) view() (*query.KubeView, error) { return l.service.KubeAt("") }
@@ -38,10 +51,7 @@ type frozen struct {
 
 func (f *frozen) view() (*query.KubeView, error) {
 	view, err := f.service.KubeAt(f.moment)
-	if isAbsent(err) {
-		// As NotFound, clients would take it to mean that there were no such objects.
-		return nil, failure(http.StatusRequestedRangeNotSatisfiable, "OutOfRange", "%v", err)
-	} else if err != nil {
+	if err != nil {
 		return nil, err
 	}
 	f.revision = view.Revision

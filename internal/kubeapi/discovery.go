@@ -30,7 +30,7 @@ var inAll = []string{
 // is there with no verbs: "kubectl api-resources" and "get all" then leave it out,
 // while "kubectl get" asks for it and is told that it was not recorded.
 func (c *call) catalog() ([]metav1.APIResourceList, error) {
-	view, err := c.clock.view()
+	view, err := c.look()
 	if err != nil {
 		// kubectl garbles an error in discovery. The request that follows will report it.
 		if view, err = c.Service.KubeAt(""); err != nil {
@@ -158,7 +158,7 @@ func (c *call) serveResources(apiVersion string) error {
 
 // serveVersion gives a kubelet's version, which is the nearest to the API server's that objects show.
 func (c *call) serveVersion() error {
-	view, err := c.clock.view()
+	view, err := c.look()
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ func (c *call) read(t target) (err error) {
 		}
 		defer leave()
 	}
-	if r.view, err = c.clock.view(); err != nil {
+	if r.view, err = c.look(); err != nil {
 		return err
 	}
 	if !r.options.Watch {

@@ -33,7 +33,7 @@ func (c *call) review(review runtime.Object, kind string, judge func(*query.Kube
 	if err != nil {
 		return badRequest("bad %s: %v", kind, err)
 	}
-	view, err := c.clock.view()
+	view, err := c.look()
 	if err == nil {
 		err = judge(view)
 	}

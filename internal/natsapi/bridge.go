@@ -67,7 +67,7 @@ func Start(ctx context.Context, options Options) (*Bridge, error) {
 	b.feed = feed.New(feed.Options{
 		Store: options.Service.Store, Timelines: options.Service.Timelines, Cluster: b.options.Cluster, Logger: b.options.Logger,
 		Replicas: options.Replicas, MaxAge: b.options.MaxAge, MaxBytes: b.options.MaxBytes,
-		ProgressEvery: b.options.progressEvery, Published: b.published,
+		ProgressEvery: b.options.progressEvery, Published: b.published, Append: b.options.append,
 	})
 	b.replays = replays.New(options.Service, b.feed)
 	options.Service.Replays.Publisher = b.replays

@@ -2,6 +2,7 @@ package natsapi
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,6 +11,7 @@ import (
 	"github.com/podtape/podtape/internal/access"
 	"github.com/podtape/podtape/internal/coverage"
 	"github.com/podtape/podtape/internal/query"
+	"github.com/podtape/podtape/store"
 )
 
 // The stream's bounds, where Options sets none.
@@ -49,6 +51,8 @@ type Options struct {
 	MaxBytes int64
 
 	progressEvery time.Duration
+	// append replaces the store's Append in tests.
+	append func(context.Context, store.Batch) (int64, error)
 }
 
 func (o Options) withDefaults() Options {
@@ -57,6 +61,9 @@ func (o Options) withDefaults() Options {
 	o.MaxAge = cmp.Or(o.MaxAge, DefaultMaxAge)
 	o.MaxBytes = cmp.Or(o.MaxBytes, DefaultMaxBytes)
 	o.progressEvery = cmp.Or(o.progressEvery, 2*time.Second)
+	if o.append == nil {
+		o.append = o.Service.Store.Append
+	}
 	return o
 }
 

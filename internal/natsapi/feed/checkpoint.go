@@ -51,7 +51,7 @@ func (s *Stream) markName() string { return "nats/" + s.instance }
 
 func (s *Stream) save(ctx context.Context, next sequel) error {
 	mark := encode(checkpoint{s.sequence, s.tail, next})
-	_, err := s.Store.Append(ctx, store.Batch{Marks: map[string][]byte{s.markName(): mark}})
+	_, err := s.Append(ctx, store.Batch{Marks: map[string][]byte{s.markName(): mark}})
 	return err
 }
 

@@ -24,7 +24,7 @@ func (s *Stream) passExpired(ctx context.Context) error {
 	at := stamp{place{Epoch: s.composer.epoch, Revision: held.FirstRevision - 1, Kind: expiredKind}, held.FirstTime}
 	gap := events.Gap{
 		Resource: everyResource, Kind: events.Lost, From: s.tail.Time, To: at.Time,
-		Reason: fmt.Sprintf("revisions %d to %d expired before they were published", s.tail.nextRevision(), at.Revision),
+		Reason: fmt.Sprintf("the history up to revision %d expired before all of it was published", at.Revision),
 	}
 	// The gap is not of the history, so it must not be counted off it.
 	if err := s.save(ctx, sequel{}); err != nil {

@@ -11,6 +11,7 @@
 package feed
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"sync"
@@ -31,6 +32,8 @@ var (
 type Options struct {
 	Store     *store.Store
 	Timelines *replay.Timelines
+	// Append stores a checkpoint.
+	Append func(context.Context, store.Batch) (int64, error)
 	// Cluster must be fit for a subject and a stream's name.
 	Cluster string
 	Logger  *slog.Logger

@@ -1,0 +1,33 @@
+// Package metrics describes a running podtape to Prometheus. All is read when it is
+// scraped, so nothing else keeps a counter for it. The metrics may be served without
+// a token: a label is a resource's name or a fixed word, and never names an object.
+package metrics
+
+import (
+	"log/slog"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/podtape/podtape/internal/query"
+)
+
+// scrapeLimit bounds the work that callers without a token can cause. More at once get 503.
+const scrapeLimit = 8
+
+// Handler serves the metrics of a service, of Go and of the process.
+func Handler(service *query.Service, version string, logger *slog.Logger) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		&collector{service: service, version: version, logger: logger},
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	)
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{
+		MaxRequestsInFlight: scrapeLimit,
+		ErrorHandling:       promhttp.ContinueOnError,
+		ErrorLog:            slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+	})
+}

@@ -6,7 +6,12 @@ TEST_ENV := CGO_ENABLED=1
 TEST_FLAGS := -race -tags pebblegozstd
 endif
 
-.PHONY: build demo test e2e lint
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+DIST ?= dist
+DIST_FLAGS ?= -trimpath
+
+.PHONY: build demo test e2e lint lint-web web bench dist
 
 build:
 	go build -o bin/podtape ./cmd/podtape
@@ -18,11 +23,46 @@ demo: build
 test:
 	$(TEST_ENV) go test $(TEST_FLAGS) -timeout 30m ./...
 
-# Needs the programs that .ci/install-tools installs, on PATH.
+# This, lint and bench need the programs that .ci/install-tools installs, on PATH.
 e2e: build
 	PODTAPE_BIN=$(CURDIR)/bin/podtape go test -tags e2e -count 1 -timeout 30m ./e2e/...
 	go test -tags e2e -count 1 -timeout 30m -run Million ./internal/etcdapi
+	go test -tags e2e -count 1 -timeout 30m -run Exhaustive ./store
 
-lint:
+lint: lint-web
 	go vet -tags e2e ./...
 	golangci-lint run
+	helm lint --strict --quiet deploy/podtape
+
+# The page's bundle is committed, so that building podtape needs only Go.
+web:
+	cd web && npm ci && npm run build
+
+lint-web:
+	cd web && npm ci && npm run check && npm test
+	@set -e; before=$$(mktemp -d); trap 'rm -rf "$$before"' EXIT; \
+	cp -R internal/page/dist "$$before"; \
+	(cd web && npm run build); \
+	diff -rq "$$before/dist" internal/page/dist || { echo 'internal/page/dist was stale, and has been built again: commit it'; exit 1; }
+
+# BENCH_FLAGS=-help lists what can be chosen.
+bench: build
+	go run ./bench $(BENCH_FLAGS)
+
+# An archive for each of PLATFORMS, and their checksums. Those for Windows need zip.
+dist:
+	@set -e; mkdir -p '$(DIST)'; out=$$(cd '$(DIST)' && pwd); \
+	stage=$$(mktemp -d); trap 'rm -rf "$$stage"' EXIT; \
+	rm -f "$$out"/podtape_*.tar.gz "$$out"/podtape_*.zip "$$out/SHA256SUMS"; \
+	for platform in $(PLATFORMS); do \
+		os=$${platform%/*}; arch=$${platform#*/}; name=podtape_$(VERSION)_$${os}_$$arch; \
+		echo "$$name"; \
+		GOOS=$$os GOARCH=$$arch go build $(DIST_FLAGS) -ldflags '-s -w -X main.stampedVersion=$(VERSION)' -o "$$stage/$$name/" ./cmd/podtape; \
+		cp -R README.md ARCHITECTURE.md docs deploy $(wildcard LICENSE*) "$$stage/$$name"; \
+		if [ $$os = windows ]; then \
+			(cd "$$stage" && zip -qr "$$out/$$name.zip" "$$name"); \
+		else \
+			tar -C "$$stage" -czf "$$out/$$name.tar.gz" "$$name"; \
+		fi; \
+	done; \
+	cd "$$out" && sha256sum podtape_* > SHA256SUMS

@@ -7,8 +7,14 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version is the module's, which the go command stamps from the repository.
+// stampedVersion is set by the linker, for archives and images.
+var stampedVersion string
+
+// version is otherwise the module's, which the go command takes from the repository.
 func version() string {
+	if stampedVersion != "" {
+		return stampedVersion
+	}
 	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
 		return build.Main.Version
 	}

@@ -1,0 +1,144 @@
+# docs/operating.md explains these by task.
+
+# No image is published: build the Dockerfile, and name yours here.
+image:
+  repository: podtape
+  # The default is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The cluster's name in NATS subjects and kubeconfigs. The default is the store's own, else "default".
+clusterName: ""
+
+# Both --resources and the RBAC rules are made from these lists. So a name is the
+# plural with its API group, as in certificates.cert-manager.io, and never a short name.
+record:
+  resources:
+    - pods
+    - events
+    - services
+    - persistentvolumeclaims
+    - deployments.apps
+    - replicasets.apps
+    - statefulsets.apps
+    - daemonsets.apps
+    - jobs.batch
+    - cronjobs.batch
+    - horizontalpodautoscalers.autoscaling
+    - poddisruptionbudgets.policy
+  # More namespaced resources, without repeating the list above.
+  extraResources: []
+  # Those that are in no namespace. With none here and some namespaces below, there is no ClusterRole.
+  clusterResources:
+    - nodes
+    - namespaces
+  # Record only these, with a Role in each. The default is all.
+  namespaces: []
+  # Keep env values, commands and most annotations off the disk. Only a new store can take this.
+  redact: false
+
+# --retain and --max-size, such as 30d and 15GB. Empty leaves podtape's default.
+retain: ""
+maxSize: ""
+
+# Each replica's volume. Kubernetes does not let an upgrade change these.
+persistence:
+  size: 20Gi
+  # The default is the cluster's.
+  storageClass: ""
+
+token:
+  # A Secret with the key "token". Without one the chart makes a random token, which `helm upgrade` keeps.
+  # Tools that use `helm template`, as Argo CD does, would get a new one each time, and so need this.
+  secret: ""
+
+tls:
+  # A Secret with tls.crt and tls.key, for the HTTP, etcd and NATS ports. Replicas also trust its ca.crt.
+  secret: ""
+
+# Further names by which a browser may call podtape, such as an Ingress's.
+allowHosts: []
+
+# The read-only etcd API, on port 9471.
+etcdAPI:
+  enabled: false
+
+nats:
+  # The embedded server, on port 9472. Its stream shares the volume.
+  embedded: false
+  # Or publish to your own servers.
+  url: ""
+  # A Secret for url, and the keys in it that hold each file. Leave out those that you do not need.
+  files:
+    secret: ""
+    creds: ""
+    token: ""
+    ca: ""
+    cert: ""
+    key: ""
+
+# Several replicas on one log. That needs an etcd of its own, which this chart does not install.
+replication:
+  enabled: false
+  replicas: 3
+  etcd:
+    endpoints: []
+    prefix: /podtape/
+    user: ""
+    # As in nats.files.
+    files:
+      secret: ""
+      password: ""
+      ca: ""
+      cert: ""
+      key: ""
+
+service:
+  type: ClusterIP
+  annotations: {}
+
+rbac:
+  create: true
+
+serviceAccount:
+  create: true
+  # The default is the StatefulSet's name.
+  name: ""
+
+# GOMEMLIMIT is set to four fifths of the memory limit.
+resources:
+  requests:
+    cpu: 100m
+    memory: 512Mi
+  limits:
+    memory: 2Gi
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  # Otherwise each start would open the store's private files to the group.
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile:
+    type: RuntimeDefault
+
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+podAnnotations:
+  prometheus.io/scrape: "true"
+  prometheus.io/port: "9473"
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+# Replaces the rule that puts each replica on a node of its own.
+affinity: {}
+
+extraArgs: []
+extraEnv: []

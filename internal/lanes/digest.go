@@ -166,5 +166,16 @@ func (s Scale) Tally(briefs []*IncidentBrief) []int {
 	return counts[:s.Columns]
 }
 
+// TallyBeginnings counts, for each column, the incidents that began in it.
+func (s Scale) TallyBeginnings(briefs []*IncidentBrief) []int {
+	counts := make([]int, s.Columns)
+	for _, brief := range briefs {
+		if !brief.From.Before(s.From) {
+			counts[s.column(brief.From)]++
+		}
+	}
+	return counts
+}
+
 // End returns the last moment of a column.
 func (s Scale) End(column int) time.Time { return s.From.Add(time.Duration(column+1)*s.width() - 1) }

@@ -29,6 +29,7 @@ type Overview struct {
 	From          time.Time              `json:"from"`
 	To            time.Time              `json:"to"`
 	Trouble       []int                  `json:"trouble" doc:"For each column, the incidents that touch it."`
+	Began         []int                  `json:"began" doc:"For each column, the incidents that began in it."`
 	Activity      []int64                `json:"activity" doc:"For each column, the events recorded in it, in every namespace."`
 	Incidents     []*lanes.IncidentBrief `json:"incidents" doc:"The newest, oldest first."`
 	IncidentCount int                    `json:"incidentCount"`
@@ -55,7 +56,8 @@ func (s *Service) Overview(ctx context.Context, request OverviewRequest) (*Overv
 	})
 	scale := lanes.Scale{From: from.time, To: to.time, Columns: cmp.Or(max(request.Columns, 0), defaultColumns)}
 	result := &Overview{
-		From: from.time, To: to.time, Trouble: scale.Tally(briefs), IncidentCount: len(briefs), Since: instant.Latest(known.Since, from.time), More: known.More,
+		From: from.time, To: to.time, Trouble: scale.Tally(briefs), Began: scale.TallyBeginnings(briefs),
+		IncidentCount: len(briefs), Since: instant.Latest(known.Since, from.time), More: known.More,
 		Incidents: append([]*lanes.IncidentBrief{}, briefs[max(0, len(briefs)-cmp.Or(max(request.Limit, 0), defaultRows)):]...),
 	}
 	counted := from.revision - 1

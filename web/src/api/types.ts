@@ -31,6 +31,7 @@ export interface Status {
   recording: boolean;
   from?: string;
   to?: string;
+  firstRevision: number;
   revision: number;
   timelineRevision: number;
 }
@@ -110,6 +111,7 @@ export interface Overview extends Caveats {
   from: string;
   to: string;
   trouble: number[];
+  began: number[];
   activity: number[];
   incidents: Brief[];
   incidentCount: number;

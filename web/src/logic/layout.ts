@@ -72,4 +72,14 @@ export function shortChange(message: string): string {
   return `${path.replace(/^containers\[[^\]]*\]\./, "")} ${old.slice(cut)} → ${next.slice(cut)}${more}`;
 }
 
+const leastLetters = 8;
+
+/** Cuts a label to some number of letters, or to nothing. Of an image change it keeps the new image. */
+export function fitted(label: string, room: number): string {
+  if (label.length <= room) return label;
+  const [, outcome] = label.match(/(→ .*?)( \(\+\d+\))?$/) ?? [];
+  if (outcome && outcome.length <= room && label.startsWith("image ")) return outcome;
+  return room < leastLetters ? "" : `${label.slice(0, Math.floor(room) - 1)}…`;
+}
+
 export const counted = (count: number, noun: string) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

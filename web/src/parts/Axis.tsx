@@ -1,8 +1,8 @@
 import { computed } from "@preact/signals";
-import { fractionOf, holds, timeAt } from "../logic/span";
+import { clamp, fractionOf, holds, timeAt } from "../logic/span";
 import { clock, dateAndClock, ticks } from "../logic/time";
 import { scrubTo } from "../state/cursor";
-import { held, incident, lanes, status } from "../state/data";
+import { expired, held, incident, lanes, status } from "../state/data";
 import { laneWidth, span, view } from "../state/view";
 import { across, covering, drag, percent } from "./pointer";
 
@@ -18,9 +18,10 @@ function scrub(press: PointerEvent, place: (event: MouseEvent) => number) {
 export function Axis() {
   const { from, to } = span.value;
   const [at, width] = [view.at.value, laneWidth.value];
+  const flag = clamp(fractionOf(span.value, at) * width, 32, width - 32);
   const clear = (time: number) => {
     const x = fractionOf(span.value, time) * width;
-    return x > 24 && x < width - 24;
+    return x > 24 && x < width - 24 && Math.abs(x - flag) > 56;
   };
   return (
     <div
@@ -40,7 +41,7 @@ export function Axis() {
         </span>
       ))}
       {at > 0 && (
-        <span class="cursor-flag" style={{ left: `clamp(32px, ${percent(span.value, at)}, 100% - 32px)` }}>
+        <span class="cursor-flag" style={{ left: `${flag}px` }}>
           {clock(at, view.utc.value)}
         </span>
       )}
@@ -66,7 +67,7 @@ export function Backdrop() {
         <div class="change-line" style={{ left: percent(window, Date.parse(change.time)) }} />
       )}
       <div class="hatch" style={covering(window, window.from - 1, history.from)}>
-        <span>before the recording</span>
+        <span>{expired.value ? "expired" : "before the recording"}</span>
       </div>
       <div class="hatch" style={covering(window, history.to, window.to + 1)}>
         <span>{status.data.value?.recording ? "yet to come" : "after the recording"}</span>
@@ -85,6 +86,9 @@ export function Backdrop() {
     </>
   );
 }
+
+export const CursorLine = () =>
+  view.at.value > 0 ? <div class="cursor-line" style={{ left: percent(span.value, view.at.value) }} /> : null;
 
 export function Cursor() {
   const grabbed = (press: PointerEvent) => (press.target as Element).matches(".cursor") && scrub(press, across(press));

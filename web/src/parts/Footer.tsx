@@ -1,7 +1,7 @@
 import type { Gap } from "../api/types";
 import { clock } from "../logic/time";
 import { stepped } from "../state/cursor";
-import { cursorBeforeHistory, lanes, table } from "../state/data";
+import { cursorBeforeHistory, expired, lanes, table } from "../state/data";
 import { view } from "../state/view";
 import { Legend } from "./LaneDrawing";
 import { Warnings } from "./Message";
@@ -22,7 +22,9 @@ export function Footer() {
   const others = lanes.data.value?.gaps.filter((gap) => gap.resource !== "pods") ?? [];
   const refusal = table.failure.value?.passing || lanes.failure.value ? undefined : table.failure.value?.message;
   const warnings = [
-    ...(cursorBeforeHistory.value ? ["The cursor's moment has expired or was never recorded, so the table is empty."] : []),
+    ...(cursorBeforeHistory.value
+      ? [`The cursor's moment ${expired.value ? "has expired" : "is before the recording"}, so the table is empty.`]
+      : []),
     ...(refusal ? [refusal] : []),
     ...pods.map((gap) => describeGap(gap, view.utc.value)),
     ...(lanes.data.value?.warnings ?? []),

@@ -62,7 +62,12 @@ function Filters() {
       >
         Only trouble
       </button>
-      <Choice label="Group by (g)" names={["Workload", "Node"]} second={view.byNode.value} choose={(byNode) => setFilters({ byNode })} />
+      <Choice
+        label="Group by (g)"
+        names={["By workload", "By node"]}
+        second={view.byNode.value}
+        choose={(byNode) => setFilters({ byNode })}
+      />
       <Choice
         label={`Local time is ${zoneName(Date.now(), false)} (u)`}
         names={["Local", "UTC"]}

@@ -1,13 +1,18 @@
 import type { Brief } from "../api/types";
 import { counted } from "../logic/layout";
-import { clock, dayName, duration } from "../logic/time";
+import { clock, dayName, duration, second } from "../logic/time";
 import { showLast } from "../state/cursor";
 import { listed, strip } from "../state/data";
 import { openIncident } from "../state/selection";
 import { view } from "../state/view";
 import { Message, Unanswered } from "./Message";
 
-export const lasted = ({ from, to }: Brief) => (to ? duration(Date.parse(to) - Date.parse(from)) : "ongoing");
+/** How long an incident took, which is nothing to speak of for one that is a single event. */
+export function lasted({ from, to }: Brief): string {
+  if (!to) return "ongoing";
+  const seconds = Math.round((Date.parse(to) - Date.parse(from)) / second);
+  return seconds ? duration(seconds * second) : "";
+}
 
 /** The incidents in the window, newest first. */
 export function IncidentList() {
@@ -21,12 +26,17 @@ export function IncidentList() {
       <div class="bar">
         <h2>Incidents</h2>
         <span class="faint clipped">
-          {count.toLocaleString("en")} in this window{view.namespace.value && ` and ${view.namespace.value}`}
+          {data && `${count.toLocaleString("en")} in this window${view.namespace.value && `, in ${view.namespace.value}`}`}
         </span>
       </div>
       <div class="scrolls">
         {!data && (listed.busy.value || listed.failure.value) && <Unanswered what="the incidents" failure={listed.failure.value} />}
-        {data && !count && <Message title={data.more ? "Reading the incidents…" : "No incidents in this window"} waiting={!!data.more} />}
+        {data?.more && !count && <Message title="Reading the incidents…" waiting />}
+        {data && !data.more && !count && (
+          <Message title="No incidents in this window">
+            <p>Crash loops, evictions, lost nodes and the like are listed here, each with its story.</p>
+          </Message>
+        )}
         <ol class="incidents">
           {incidents.map((brief, i) => (
             <li key={brief.id}>

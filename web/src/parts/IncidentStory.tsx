@@ -57,7 +57,7 @@ function Story({ shown }: { shown: Incident }) {
       <p class="faint">
         {dayName(from, utc)}, {clock(from, utc)}
         {shown.beganEarlier && " or earlier"}
-        {shown.to ? ` for ${lasted(shown)}` : ", and had not ended"}
+        {shown.to ? lasted(shown) && ` for ${lasted(shown)}` : ", and had not ended"}
         {shown.outcome && `; then ${shown.outcome}`}
       </p>
       <Warnings warnings={[...gaps.slice(0, 3).map((gap) => describeGap(gap, utc)), ...warnings]} />
@@ -67,7 +67,7 @@ function Story({ shown }: { shown: Incident }) {
         <Change key={revision} changes={shown.precededBy.filter((change) => change.revision === revision)} began={from} />
       ))}
       <p class="faint small">
-        {revisions.length ? "Coming first does not show that a change was the cause." : "No change was recorded shortly before."}
+        {revisions.length ? "An earlier change is a lead, and no proof of the cause." : "No change was recorded shortly before."}
       </p>
 
       <h3>What happened</h3>
@@ -105,6 +105,8 @@ function headline({ kind, name, container, reason, exitCode }: Evidence): string
 const repeats = ({ count, lastTime }: Evidence, utc: boolean) =>
   count > 1 ? `${count} times${lastTime ? ` until ${clock(Date.parse(lastTime), utc)}` : ""}` : "";
 
+const isImage = ({ field }: PriorChange) => field.endsWith(".image");
+
 function Change({ changes, began }: { changes: PriorChange[]; began: number }) {
   const [first] = changes;
   if (!first) return null;
@@ -113,9 +115,11 @@ function Change({ changes, began }: { changes: PriorChange[]; began: number }) {
   return (
     <div class="change">
       <Entry stamp={first} title={`${first.resource.split(".")[0]}/${first.name}`} aside={aside} />
-      {changes.map((change) => (
-        <FieldDiff key={change.field} path={change.field.replace(/^spec\.template\.spec\./, "")} change={change} />
-      ))}
+      {changes
+        .toSorted((a, b) => Number(isImage(b)) - Number(isImage(a)))
+        .map((change) => (
+          <FieldDiff key={change.field} path={change.field.replace(/^spec\.template\.spec\./, "")} change={change} />
+        ))}
     </div>
   );
 }

@@ -1,5 +1,5 @@
 import type { Health, Lane, MarkType } from "../api/types";
-import { type Box, barMiddle, healths, markShapes, placeBars, placeMarks, rowHeight, shortChange } from "../logic/layout";
+import { type Box, barMiddle, fitted, healths, markShapes, placeBars, placeMarks, rowHeight, shortChange } from "../logic/layout";
 import { held } from "../state/data";
 import { laneWidth, span } from "../state/view";
 
@@ -22,26 +22,26 @@ export function LaneDrawing({ lane, open }: { lane: Lane; open: boolean }) {
         const own = boxes.filter(({ bar }) => bar.health === health);
         return own.length > 0 && <path key={health} class={`bar-${health}`} d={outline(own, health)} />;
       })}
-      {boxes.map(
-        ({ x, width, bar: { health, status = "", from } }) =>
-          health === "failing" &&
-          width > status.length * letterWidth + 14 && (
+      {boxes.map(({ x, width, bar: { health, status = "", from } }) => {
+        const label = health === "failing" && fitted(status, (width - 14) / letterWidth);
+        return (
+          label && (
             <text key={from} class="bar-label" x={x + 7} y={barMiddle + 3.5}>
-              {status}
+              {label}
             </text>
-          ),
-      )}
+          )
+        );
+      })}
       {(Object.keys(markShapes) as MarkType[]).map((type) => {
         const path = marks.flatMap(({ x, mark }) => (mark.type === type ? `M${x} 0${markShapes[type].path}` : [])).join("");
         return path && <path key={type} class={`mark-${type}`} d={path} />;
       })}
       {changes.map(({ x, mark }, i) => {
-        const room = Math.floor(((changes[i + 1]?.x ?? width) - x - 20) / letterWidth);
-        const text = shortChange(mark.message ?? "");
+        const label = fitted(shortChange(mark.message ?? ""), ((changes[i + 1]?.x ?? width) - x - 14) / letterWidth);
         return (
-          room > 8 && (
+          label && (
             <text key={mark.revision} class="change-label" x={x + 10} y={18}>
-              {text.length > room ? `${text.slice(0, room - 1)}…` : text}
+              {label}
             </text>
           )
         );
@@ -67,6 +67,10 @@ export function Legend() {
           {markShapes[type].name}
         </li>
       ))}
+      <li>
+        <span class="hatch gap" />
+        not recorded
+      </li>
     </ul>
   );
 }

@@ -5,10 +5,10 @@ import { lengthOf, shift, timeAt } from "../logic/span";
 import { dateAndClock, zoneName } from "../logic/time";
 import { noFilters } from "../logic/view";
 import { setSpan, showLast, zoomBy } from "../state/cursor";
-import { held, lanes, loading, status, table } from "../state/data";
+import { expired, held, lanes, loading, status, table } from "../state/data";
 import { activeRow, laneAt, setFilters } from "../state/selection";
 import { laneWidth, rowsInSight, span, view } from "../state/view";
-import { Axis, Backdrop, Cursor } from "./Axis";
+import { Axis, Backdrop, Cursor, CursorLine } from "./Axis";
 import { Footer } from "./Footer";
 import { Message, Unanswered } from "./Message";
 import { useMeasured } from "./pointer";
@@ -70,6 +70,7 @@ export function Lanes() {
         </div>
         <div class="lane-area" style={area}>
           <Backdrop />
+          <CursorLine />
         </div>
         <div class="scroller" ref={scroller} onScroll={scrolled}>
           <Rows />
@@ -118,10 +119,9 @@ function Absence() {
     </button>
   );
   if (view.from.value && (view.to.value < history.from || view.from.value > history.to)) {
+    const early = expired.value ? "This time has expired" : "This time is before the recording";
     return (
-      <Message
-        title={view.to.value < history.from ? "This time has expired, or was never recorded" : "Nothing has been recorded for this time"}
-      >
+      <Message title={view.to.value < history.from ? early : "Nothing has been recorded for this time"}>
         <p>
           The history runs from {dateAndClock(history.from, utc)} to {dateAndClock(history.to, utc)} {zoneName(history.to, utc)}.
         </p>
@@ -133,15 +133,24 @@ function Absence() {
   if (!data && !failure && timelineRevision < 0.98 * revision) {
     return <Message title={`Building the timelines: ${Math.floor((100 * timelineRevision) / revision)}%`} waiting />;
   }
-  if (!data || (failure && !failure.passing && failure.status !== 401)) return <Unanswered what="the pods" failure={failure} />;
-  if (data.rowCount) return null;
   const filters = (Object.keys(noFilters) as (keyof typeof noFilters)[]).filter((name) => view[name].value);
+  const clear = filters.length > 0 && (
+    <button type="button" onClick={() => setFilters(noFilters)}>
+      Clear the filters
+    </button>
+  );
+  if (!data || (failure && !failure.passing && failure.status !== 401)) {
+    return (
+      <Unanswered what="the pods" failure={failure}>
+        {clear}
+      </Unanswered>
+    );
+  }
+  if (data.rowCount) return null;
   if (!filters.length) return <Message title="No pod lived in this window">{whole}</Message>;
   return (
     <Message title={filters.join() === "trouble" ? "No pod was in trouble in this window" : "No pod in this window matches the filters"}>
-      <button type="button" onClick={() => setFilters(noFilters)}>
-        Clear the filters
-      </button>
+      {clear}
       {whole}
     </Message>
   );

@@ -12,11 +12,12 @@ export function Message({ title, waiting, children }: { title: string; waiting?:
 }
 
 /** Stands for an answer that has not come, or will not. */
-export function Unanswered({ what, failure }: { what: string; failure: Failure | undefined }) {
+export function Unanswered({ what, failure, children }: { what: string; failure: Failure | undefined; children?: ComponentChildren }) {
   if (!failure || failure.passing) return <Message title={`Reading ${what}…`} waiting />;
   return (
     <Message title={`Cannot show ${what}`}>
       <p>{failure.message}</p>
+      {children}
     </Message>
   );
 }

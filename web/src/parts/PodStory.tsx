@@ -63,8 +63,8 @@ export function PodStory({ pod }: { pod: Pod }) {
       <div class="scrolls happenings" tabIndex={-1} ref={list}>
         {all.slice(first, now + nearby).map((item, i) => (
           <div key={first + i} class={first + i === now ? "now" : first + i > now ? "later" : ""}>
-            <Entry stamp={item} title={[item.sign && <MarkSign type={item.sign} />, item.title]} aside={item.aside}>
-              {item.message && <span class="words">{item.message}</span>}
+            <Entry stamp={item} title={[item.sign ? <MarkSign type={item.sign} /> : <span class="sign" />, item.title]}>
+              <span class="words">{[item.aside, item.message].filter(Boolean).join(" · ")}</span>
             </Entry>
           </div>
         ))}

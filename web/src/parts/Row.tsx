@@ -1,7 +1,7 @@
 import { useComputed } from "@preact/signals";
 import { useMemo } from "preact/hooks";
 import type { Counts, Health, Lane, Standing } from "../api/types";
-import { counted, healths, placeMarks, rowHeight } from "../logic/layout";
+import { healths, placeMarks, rowHeight } from "../logic/layout";
 import { lengthOf, shift, timeAt } from "../logic/span";
 import { duration } from "../logic/time";
 import { goTo, scrubTo, setSpan } from "../state/cursor";
@@ -57,9 +57,9 @@ function GroupName({ lane, counts }: { lane: Lane; counts: Counts | undefined })
     <>
       <span class="clipped">
         {lane.namespace && <span class="faint">{lane.namespace} / </span>}
-        <b>{lane.name || (lane.kind ? "No node yet" : "Pods without an owner")}</b>
+        {lane.name ? <b>{lane.name}</b> : lane.kind ? "pods without a node" : "pods without an owner"}
       </span>
-      <span class="kind">{lane.name ? lane.kind : counted(lane.members, "pod")}</span>
+      {lane.name && <span class="kind">{lane.kind}</span>}
       <Tally counts={counts} />
     </>
   );

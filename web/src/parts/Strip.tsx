@@ -3,7 +3,7 @@ import { useMemo } from "preact/hooks";
 import type { Overview } from "../api/types";
 import { counted } from "../logic/layout";
 import { clamp, fractionOf, holds, lengthOf, type Span, shift, shortest, timeAt } from "../logic/span";
-import { clock, dateAndClock, dayName, duration, ticks } from "../logic/time";
+import { dateAndClock, dayName, duration, ticks } from "../logic/time";
 import { setSpan } from "../state/cursor";
 import { held, strip } from "../state/data";
 import { span, view } from "../state/view";
@@ -37,8 +37,8 @@ export function Strip() {
   };
   const hovered = (event: PointerEvent) => {
     const part = clamp(across(event)(event), 0, 0.9999);
-    const count = data?.trouble[Math.floor(part * data.trouble.length)] ?? 0;
-    hint.value = `${dateAndClock(timeAt(all, part), utc)} · ${counted(count, "incident")}. Drag to pick a window.`;
+    const [began = 0, open = 0] = [data?.began, data?.trouble].map((counts) => counts?.[Math.floor(part * counts.length)]);
+    hint.value = `${dateAndClock(timeAt(all, part), utc)}: ${counted(open, "incident")}, ${began} of them new. Drag to pick a window.`;
   };
 
   const since = data && Date.parse(data.since);
@@ -46,11 +46,9 @@ export function Strip() {
     <section class="strip" aria-label="Trouble across the whole history">
       <div class="strip-title">
         <b>{data ? counted(data.incidentCount, "incident") : "Whole history"}</b>
-        <span>
-          {view.namespace.value && "here, "}in {duration(lengthOf(history))} of history
-        </span>
-        <span>
-          from {dayName(history.from, utc)} {clock(history.from, utc).slice(0, 5)}
+        <span class="clipped">in {view.namespace.value || `${duration(lengthOf(history))} from ${dayName(history.from, utc)}`}</span>
+        <span class="strip-key">
+          <i class="began" /> new <i class="trouble" /> lasting <i class="activity" /> events
         </span>
       </div>
       <div class="strip-chart" ref={ref} title={hint} onPointerDown={pressed} onPointerMove={hovered}>
@@ -93,19 +91,21 @@ function Frame({ all }: { all: Span }) {
 }
 
 function Columns({ data, all }: { data: Overview; all: Span }) {
-  const [activity, trouble] = useMemo(() => {
+  const [activity, trouble, began] = useMemo(() => {
     // Roots keep one bad night from flattening all the others.
-    const columns = (counts: number[], least: number, width: number) => {
+    const columns = (counts: number[], least: number, width: number, height: number) => {
       const most = Math.max(...counts, least);
-      return counts.map((count, x) => (count ? `M${x} 1h${width}v${-Math.sqrt(count / most).toFixed(2)}h${-width}z` : "")).join("");
+      const column = (count: number, x: number) => `M${x} 1h${width}v${-(height * Math.sqrt(count / most)).toFixed(2)}h${-width}z`;
+      return counts.map((count, x) => (count ? column(count, x) : "")).join("");
     };
-    return [columns(data.activity, 1, 1), columns(data.trouble, 4, 0.75)];
+    return [columns(data.activity, 1, 1, 0.6), columns(data.trouble, 4, 1, 0.75), columns(data.began, 2, 0.8, 1)];
   }, [data]);
   const style = covering(all, Date.parse(data.from), Date.parse(data.to));
   return (
     <svg viewBox={`0 0 ${data.trouble.length} 1`} preserveAspectRatio="none" style={style} aria-hidden="true">
-      <path class="activity" d={activity} />
       <path class="trouble" d={trouble} />
+      <path class="activity" d={activity} />
+      <path class="began" d={began} />
     </svg>
   );
 }

@@ -23,7 +23,7 @@ export function Tooltip() {
         <div key={mark.type + mark.time}>
           <MarkSign type={mark.type} /> <b>{mark.title}</b>{" "}
           <span class="faint">
-            {when(mark.time)}
+            · {when(mark.time)}
             {mark.merged && `, and ${mark.merged - 1} more`}
           </span>
           {mark.message && <p>{mark.message}</p>}
@@ -33,7 +33,7 @@ export function Tooltip() {
         <div>
           <b class={`is-${bar.health}`}>{bar.status ?? "Worst pod"}</b>{" "}
           <span class="faint">
-            {healths[bar.health].name} from {when(bar.from)}
+            · {healths[bar.health].name} from {when(bar.from)}
             {bar.to && ` for ${duration(Date.parse(bar.to) - Date.parse(bar.from))}`}
             {bar.merged && `, the worst of ${bar.merged} states`}
           </span>

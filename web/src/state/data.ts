@@ -16,6 +16,9 @@ export const held = computed((): Span | undefined => {
   return from && to && revision ? { from: parseUp(from), to: parseUp(to) } : undefined;
 });
 
+/** Whether the history's beginning has been given up to its limits. */
+export const expired = computed(() => (status.data.value?.firstRevision ?? 0) > 1);
+
 const store = computed(() => `${status.data.value?.id}.${status.data.value?.epoch}`);
 const newest = () => `${store.value} ${status.data.value?.revision}`;
 

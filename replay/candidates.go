@@ -31,7 +31,7 @@ func (c *candidates) take(r *index.Reader, namespace string) index.PodID {
 // findCandidates picks the index whose cost follows the answer, not the history.
 func (s *search) findCandidates(r *index.Reader) candidates {
 	var ids []index.PodID
-	switch windowed := s.fromRevision > 1; {
+	switch windowed := s.fromRevision > s.horizon+1; {
 	case s.Name != "":
 		ids = s.named(r)
 	case s.Owner.Name != "" && !windowed:

@@ -15,7 +15,7 @@ import (
 )
 
 // Evidence comes from an incident's first pods and its first hour, so that one
-// that lasts for weeks costs no more to tell.
+// that lasts for weeks costs no more to tell. Only what has not expired counts.
 const (
 	witnessPods = 3
 	witnessTime = time.Hour
@@ -34,6 +34,7 @@ type casefile struct {
 	Incident
 	entry   *trouble.Entry
 	history *store.Store
+	horizon int64
 	// end is the last event that bears on the incident, and heard covers the evidence.
 	end   fold.Stamp
 	heard *search
@@ -47,7 +48,7 @@ type casefile struct {
 	detail string
 }
 
-func (t *Timelines) bound(c *casefile, revision int64) (err error) {
+func (t *Timelines) bound(c *casefile, held store.Info, revision int64) (err error) {
 	lastBy := func(moment time.Time) (int64, error) {
 		last, err := t.history.RevisionAt(moment)
 		return min(last, revision), err
@@ -61,18 +62,33 @@ func (t *Timelines) bound(c *casefile, revision int64) (err error) {
 		return err
 	}
 	c.whole = cmp.Or(c.To, c.end.Time()).Sub(c.From) <= witnessTime
-	if revision, err = lastBy(c.From.Add(witnessTime)); err != nil {
+	first := c.From
+	if c.beginningExpired() {
+		first, c.whole = held.FirstTime, false
+	}
+	if revision, err = lastBy(first.Add(witnessTime)); err != nil {
 		return err
 	}
 	c.heard, err = t.newSearch(Query{Revision: revision, From: c.From.Add(-leadTime)})
 	return err
 }
 
+// beginningExpired reports whether the incident's beginning has expired.
+func (c *casefile) beginningExpired() bool { return c.entry.From.Revision <= c.horizon }
+
+// held moves a revision that has expired to the horizon.
+func (c *casefile) held(revision int64) int64 { return max(revision, c.horizon) }
+
 func (c *casefile) gather(r *index.Reader) {
 	c.Pods, c.Evidence, c.witnesses, c.restarts, c.evicted = []IncidentPod{}, []Evidence{}, nil, 0, 0
+	expired := false
 	for _, member := range c.entry.Joined {
 		id := index.PodID{Namespace: member.Namespace, Name: member.Name, Created: member.Created}
 		pod := r.Replay(id, c.end.Revision, c.end.Revision, nil)
+		if pod.Last.Revision == 0 || pod.Deleted && pod.Last.Revision <= c.horizon {
+			c.Pods, expired = append(c.Pods, IncidentPod{Namespace: member.Namespace, Name: member.Name, Container: member.Container}), true
+			continue
+		}
 		c.Pods = append(c.Pods, IncidentPod{member.Namespace, member.Name, pod.Identity().UID, pod.Node(), member.Container})
 		for track := fold.FirstContainer; track < len(pod.Tracks); track++ {
 			if container := pod.Container(track); container.Name == member.Container {
@@ -87,6 +103,10 @@ func (c *casefile) gather(r *index.Reader) {
 			c.witnesses = append(c.witnesses, c.heard.timeline(&j))
 			c.hearPod(&c.witnesses[len(c.witnesses)-1], j.pod.Request())
 		}
+	}
+	// A count that lacks some of the pods would mislead.
+	if expired {
+		c.restarts, c.evicted = 0, 0
 	}
 	if len(c.witnesses) > 0 {
 		return

@@ -23,10 +23,14 @@ func (c *casefile) hearNode() error {
 		if err != nil {
 			return err
 		}
+		// At the horizon, the node was no longer as the incident found it.
+		if revision <= c.horizon {
+			return nil
+		}
 		moments = append(moments, fold.Stamp{Revision: min(revision, c.end.Revision), Nanos: c.To.UnixNano()})
 	}
 	for _, at := range moments {
-		node, err := c.history.Get(events.Key{Resource: "nodes", Name: c.Subject.Name}, at.Revision)
+		node, err := c.history.Get(events.Key{Resource: "nodes", Name: c.Subject.Name}, c.held(at.Revision))
 		if errors.Is(err, store.ErrNotFound) {
 			continue
 		} else if err != nil {
@@ -73,7 +77,7 @@ func (c *casefile) hearRollout(ctx context.Context) error {
 	}
 	const stalled = `status.conditions.#(reason=="ProgressDeadlineExceeded")`
 	key := events.Key{Resource: "deployments.apps", Namespace: c.Subject.Namespace, Name: c.Subject.Name}
-	for version, err := range c.history.Versions(ctx, key, c.entry.From.Revision, c.heard.at.Revision) {
+	for version, err := range c.history.Versions(ctx, key, max(c.entry.From.Revision, c.horizon+1), c.heard.at.Revision) {
 		if err != nil || !c.To.IsZero() && version.Time.After(c.To) {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/podtape/podtape/replay/internal/index"
 	"github.com/podtape/podtape/replay/internal/trouble"
+	"github.com/podtape/podtape/store"
 )
 
 // IncidentQuery selects incidents. One must pass every field that is set.
@@ -37,9 +38,10 @@ func (t *Timelines) Incidents(ctx context.Context, query IncidentQuery) iter.Seq
 			openedBy, err = t.openedBy(query.To, window.at.Revision)
 		}
 		if err == nil && window.at.Revision > 0 {
-			err = t.read(ctx, window.at.Revision, func(r *index.Reader) error {
-				found = query.find(r, window.fromRevision, openedBy, window.at.Revision)
-				return nil
+			err = t.readFrom(ctx, window.fromRevision-1, window.at.Revision, func(r *index.Reader) {
+				query := query
+				query.From = window.From
+				found = query.find(r, window, openedBy)
 			})
 		}
 		for i := 0; err == nil && i < len(found); i++ {
@@ -66,15 +68,15 @@ func (t *Timelines) openedBy(moment time.Time, newest int64) (int64, error) {
 	return min(revision+1, newest), err
 }
 
-func (q IncidentQuery) find(r *index.Reader, from, openedBy, to int64) (found []trouble.Entry) {
+func (q IncidentQuery) find(r *index.Reader, window *search, openedBy int64) (found []trouble.Entry) {
 	var ids []string
 	if q.ID != "" {
 		ids = r.IncidentsLike(q.ID)
 	} else {
-		ids = r.Incidents(from, openedBy)
+		ids = r.Incidents(index.Window{ResolvedFrom: window.fromRevision, OpenedBy: openedBy, Revision: window.at.Revision, From: q.From, To: q.To})
 	}
 	for _, id := range ids {
-		if entry, known := r.Incident(id, to); known && q.selects(&entry) {
+		if entry, known := r.Incident(id, window.at.Revision); known && q.selects(&entry) && (!entry.Resolved || entry.Revision > window.horizon) {
 			found = append(found, entry)
 		}
 	}
@@ -94,19 +96,25 @@ func (q IncidentQuery) selects(entry *trouble.Entry) bool {
 // IncidentUpdates returns each incident that opened, and each that was resolved,
 // from one revision to another, both included, in order. Resolved tells the two
 // apart, and one that did both at once comes twice. Each is as of its own
-// Revision, so it is the same whenever it is asked for.
+// Revision, so it is the same whenever it is asked for, until its beginning expires.
+// A from of zero is the oldest event held.
 func (t *Timelines) IncidentUpdates(ctx context.Context, from, to int64) ([]Incident, error) {
 	if _, err := t.stampOf(to); err != nil {
 		return nil, err
 	}
+	if from <= 0 {
+		from = index.HorizonOf(t.history.Info()) + 1
+	}
+	if err := t.holds(from); err != nil {
+		return nil, err
+	}
 	var entries []trouble.Entry
-	if err := t.read(ctx, to, func(r *index.Reader) error {
+	if err := t.readFrom(ctx, from-1, to, func(r *index.Reader) {
 		entries = nil
-		for _, news := range r.News(max(from, 0), to) {
+		for _, news := range r.News(from, to) {
 			entry, _ := r.Incident(news.ID, news.Revision)
 			entries = append(entries, entry)
 		}
-		return nil
 	}); err != nil {
 		return nil, err
 	}
@@ -143,7 +151,18 @@ func (c *casefile) outcome() string {
 // tell makes an incident of what was filed. Only the verdict is stored: the
 // evidence, the changes and the summary are read from the timelines and the history.
 func (t *Timelines) tell(ctx context.Context, entry *trouble.Entry, revision int64) (Incident, error) {
-	c := &casefile{entry: entry, history: t.history, Incident: Incident{
+	for {
+		info := t.history.Info()
+		incident, err := t.tellWithin(ctx, info, entry, revision)
+		// One that began before the horizon is told from there, and the horizon can move meanwhile.
+		if !errors.Is(err, store.ErrCompacted) || t.history.Info().FirstRevision == info.FirstRevision {
+			return incident, err
+		}
+	}
+}
+
+func (t *Timelines) tellWithin(ctx context.Context, held store.Info, entry *trouble.Entry, revision int64) (Incident, error) {
+	c := &casefile{entry: entry, history: t.history, horizon: index.HorizonOf(held), Incident: Incident{
 		ID: entry.ID, Cause: Cause(entry.Cause), From: entry.From.Time(), BeganEarlier: entry.From.Earlier,
 		Subject:  Subject{entry.Subject.Kind, entry.Subject.Namespace, entry.Subject.Name, entry.Subject.UID},
 		Resolved: entry.Resolved, Revision: entry.Opened, PodCount: entry.Members,
@@ -154,13 +173,10 @@ func (t *Timelines) tell(ctx context.Context, entry *trouble.Entry, revision int
 	if entry.To != 0 {
 		c.To, c.Outcome = time.Unix(0, entry.To).UTC(), c.outcome()
 	}
-	if err := t.bound(c, revision); err != nil {
+	if err := t.bound(c, held, revision); err != nil {
 		return Incident{}, err
 	}
-	if err := t.read(ctx, revision, func(r *index.Reader) error {
-		c.gather(r)
-		return nil
-	}); err != nil {
+	if err := t.readFrom(ctx, c.horizon, revision, c.gather); err != nil {
 		return Incident{}, err
 	}
 	if err := errors.Join(c.hearNode(), c.hearSpec(), c.hearRollout(ctx)); err != nil {

@@ -26,6 +26,9 @@ const (
 )
 
 func (c *casefile) findChanges(ctx context.Context) error {
+	if c.PrecededBy = []PriorChange{}; c.beginningExpired() {
+		return nil
+	}
 	aspects, err := c.aspects(ctx)
 	if err != nil {
 		return err
@@ -34,7 +37,6 @@ func (c *casefile) findChanges(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.PrecededBy = []PriorChange{}
 	seen := map[events.Key]bool{}
 	for _, a := range aspects {
 		if seen[a.key] || a.key.Name == "" {
@@ -85,7 +87,7 @@ func (c *casefile) aspects(ctx context.Context) (aspects []aspect, err error) {
 
 // objectAt returns nil for what was not there, or not recorded.
 func (c *casefile) objectAt(key events.Key, revision int64) ([]byte, error) {
-	object, err := c.history.Get(key, revision)
+	object, err := c.history.Get(key, c.held(revision))
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, nil
 	}

@@ -7,18 +7,20 @@ import (
 	"iter"
 	"time"
 
+	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/replay/internal/fold"
 	"github.com/podtape/podtape/replay/internal/index"
 )
 
 // Query selects pods. A pod must pass every field that is set; the zero Query
-// selects every pod that ever lived.
+// selects every pod that lived in the history held.
 type Query struct {
 	// Revision is what the answer is as of: nothing later shows, so the answer
 	// at a revision never changes. Zero means the store's newest.
 	Revision int64
 	// From keeps the pods that lived at or after it, and of their lists what
-	// reaches that far. Spans keep their true times.
+	// reaches that far. Spans keep their true times. Once history has
+	// expired, it counts as no earlier than the oldest event held.
 	From      time.Time
 	Namespace string
 	Name      string
@@ -41,7 +43,7 @@ const (
 
 // Pods yields the timelines that a query selects, in order of namespace, name
 // and creation. It first waits for the workers to reach the query's revision.
-// A revision that the store lacks is store.ErrFutureRevision.
+// A revision that the store lacks is store.ErrFutureRevision or store.ErrCompacted.
 func (t *Timelines) Pods(ctx context.Context, query Query) iter.Seq2[Pod, error] {
 	return func(yield func(Pod, error) bool) {
 		search, err := t.newSearch(query)
@@ -49,9 +51,8 @@ func (t *Timelines) Pods(ctx context.Context, query Query) iter.Seq2[Pod, error]
 			var page []Pod
 			// The search moves on only if the page is read whole.
 			var next candidates
-			if err = t.read(ctx, search.at.Revision, func(r *index.Reader) error {
+			if err = t.readFrom(ctx, search.fromRevision-1, search.at.Revision, func(r *index.Reader) {
 				page, next = search.page(r)
-				return nil
 			}); err != nil {
 				break
 			}
@@ -74,7 +75,9 @@ type search struct {
 	at fold.Stamp
 	// fromRevision is the first at or after From, and at most one past at.
 	fromRevision int64
-	candidates   candidates
+	// horizon is the store's when the search began.
+	horizon    int64
+	candidates candidates
 }
 
 func (t *Timelines) newSearch(query Query) (*search, error) {
@@ -82,11 +85,17 @@ func (t *Timelines) newSearch(query Query) (*search, error) {
 	if err != nil {
 		return nil, err
 	}
+	info := t.history.Info()
+	horizon := index.HorizonOf(info)
+	// So no answer depends on how much of what has expired is still on disk.
+	if horizon > 0 {
+		query.From = instant.Latest(query.From, info.FirstTime)
+	}
 	var before int64
 	if !query.From.IsZero() {
 		before, err = t.history.RevisionAt(query.From.Add(-time.Nanosecond))
 	}
-	return &search{Query: query, at: at, fromRevision: min(before, at.Revision) + 1}, err
+	return &search{Query: query, at: at, fromRevision: min(before, at.Revision) + 1, horizon: horizon}, err
 }
 
 // stampOf takes zero for the store's newest revision.

@@ -17,13 +17,12 @@ func (t *Timelines) SilentNodes(ctx context.Context, revision int64) (silent []S
 	if err != nil {
 		return nil, err
 	}
-	err = t.read(ctx, at.Revision, func(r *index.Reader) error {
+	err = t.readFrom(ctx, at.Revision, at.Revision, func(r *index.Reader) {
 		silent = []Silence{}
 		for _, node := range slices.Sorted(slices.Values(r.Silent(at.Revision))) {
 			standing, _ := r.Standing(fold.NodeSubject(node), at)
 			silent = append(silent, silenceOf(node, standing))
 		}
-		return nil
 	})
 	if err != nil {
 		return nil, err

@@ -13,14 +13,13 @@ func (t *Timelines) OpenIncidents(ctx context.Context, revision int64) (open map
 	if err != nil {
 		return nil, err
 	}
-	err = t.read(ctx, at.Revision, func(r *index.Reader) error {
+	err = t.readFrom(ctx, at.Revision, at.Revision, func(r *index.Reader) {
 		open = map[Cause]int{}
-		for _, id := range r.Incidents(at.Revision, at.Revision) {
+		for _, id := range r.Incidents(index.Window{ResolvedFrom: at.Revision, OpenedBy: at.Revision}) {
 			if entry, known := r.Incident(id, at.Revision); known && !entry.Resolved {
 				open[Cause(entry.Cause)]++
 			}
 		}
-		return nil
 	})
 	return open, err
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/podtape/podtape/replay/internal/fold"
 	"github.com/podtape/podtape/replay/internal/index"
@@ -22,6 +23,7 @@ type Options struct {
 	Logger *slog.Logger
 
 	foldVersion int
+	freeBytes   func() int64
 }
 
 // Timelines follows a store, and answers questions about its pods. It is safe
@@ -48,6 +50,9 @@ type Timelines struct {
 	changed chan struct{}
 	// failure is why the workers have stopped.
 	failure error
+
+	// audits counts the calls of Verify. The workers repair nothing meanwhile.
+	audits atomic.Int32
 }
 
 // Open starts workers that follow history and keep its timelines in dir. What
@@ -69,8 +74,11 @@ func open(history *store.Store, dir string, options Options) (*Timelines, error)
 	if err != nil {
 		return nil, err
 	}
+	if options.freeBytes != nil {
+		folder.Free = options.freeBytes
+	}
 	t := &Timelines{history: history, folder: folder, log: log, stopWorkers: func() {}, changed: make(chan struct{})}
-	if t.current, t.previous, err = folder.Recover(info.Revision); err != nil {
+	if t.current, t.previous, err = folder.Recover(index.HorizonOf(info), info.Revision); err != nil {
 		return nil, errors.Join(err, folder.Close())
 	}
 	return t, nil
@@ -109,12 +117,12 @@ func (t *Timelines) Revision() (revision int64) {
 
 // Wait returns once Revision has reached revision, which may be in the future.
 func (t *Timelines) Wait(ctx context.Context, revision int64) error {
-	return t.read(ctx, revision, func(*index.Reader) error { return nil })
+	return t.read(ctx, revision, func(*index.DB) error { return nil })
 }
 
-// Rebuild derives the timelines afresh, and returns when they have reached what
-// the store held at the call. Until then the old ones answer for the revisions
-// that they hold. If ctx ends first, the work goes on in the background.
+// Rebuild derives the timelines afresh from the store's horizon, and returns when they
+// have reached what it held at the call. Until then the old ones answer for the
+// revisions that they hold. If ctx ends first, the work goes on in the background.
 func (t *Timelines) Rebuild(ctx context.Context) error {
 	if err := t.restart(func() error { return t.renew(true) }); err != nil {
 		return err
@@ -127,9 +135,30 @@ func (t *Timelines) Rebuild(ctx context.Context) error {
 	return err
 }
 
+// Compact waits until the timelines have reached what the store held at the call, and
+// makes them as small and as quick to read as they can be. It suits the end of
+// an import: the workers pause meanwhile, and otherwise compact as they go.
+func (t *Timelines) Compact(ctx context.Context) error {
+	if err := t.Wait(ctx, t.history.Revision()); err != nil {
+		return err
+	}
+	// Workers that stop save the detector, which would else be left over.
+	t.control.Lock()
+	defer t.control.Unlock()
+	t.stopWorkers()
+	t.use.RLock()
+	current := t.current
+	t.use.RUnlock()
+	if current == nil {
+		return ErrClosed
+	}
+	defer t.startWorkers()
+	return current.Compact(ctx)
+}
+
 // read runs a function on a database that has reached a revision. If that turns
 // out to be damaged, it has the database rebuilt and runs the function again.
-func (t *Timelines) read(ctx context.Context, revision int64, read func(*index.Reader) error) error {
+func (t *Timelines) read(ctx context.Context, revision int64, read func(*index.DB) error) error {
 	for repairs := 0; ; repairs++ {
 		var db *index.DB
 		var readErr error
@@ -140,7 +169,7 @@ func (t *Timelines) read(ctx context.Context, revision int64, read func(*index.R
 			if db.Revision() < revision {
 				return false
 			}
-			readErr = db.Read(read)
+			readErr = read(db)
 			return true
 		})
 		// Both databases can be damaged. A third time, the disk is at fault.

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"context"
+	"math"
 	"slices"
 
 	"github.com/podtape/podtape/replay/internal/fold"
@@ -10,27 +11,32 @@ import (
 )
 
 // Transitions returns the states and deletions that began with changes, in their
-// order. The changes must come from the store, from any point of its history;
+// order. The changes must come from the store, from any point of the history held;
 // those of other resources than pods are ignored. A deletion that also changes
 // the state gives two. Each is as of its own revision, so it is the same whenever it is asked for.
 func (t *Timelines) Transitions(ctx context.Context, changes []store.Change) ([]Transition, error) {
 	var all []Transition
 	for page := range slices.Chunk(changes, transitionPage) {
-		var newest int64
+		oldest, newest := int64(math.MaxInt64), int64(0)
 		for i := range page {
 			if page[i].Key.Resource == "pods" {
-				newest = max(newest, page[i].Revision)
+				oldest, newest = min(oldest, page[i].Revision), max(newest, page[i].Revision)
 			}
 		}
+		if newest == 0 {
+			continue
+		}
+		if err := t.holds(oldest); err != nil {
+			return nil, err
+		}
 		done := len(all)
-		if err := t.read(ctx, newest, func(r *index.Reader) error {
+		if err := t.readFrom(ctx, oldest-1, newest, func(r *index.Reader) {
 			all = all[:done]
 			for i := range page {
 				if page[i].Key.Resource == "pods" {
 					all = appendTransitions(all, r, &page[i])
 				}
 			}
-			return nil
 		}); err != nil {
 			return nil, err
 		}

@@ -4,9 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/podtape/podtape/replay/internal/index"
 	"github.com/podtape/podtape/store"
+)
+
+const (
+	// tendEvery is how often workers that have nothing to fold look at the horizon and the disk.
+	tendEvery = 250 * time.Millisecond
+	// maxRepairs is how often the workers rebuild unasked. Beyond that the disk is at fault.
+	maxRepairs = 2
 )
 
 func (t *Timelines) startWorkers() {
@@ -16,36 +24,114 @@ func (t *Timelines) startWorkers() {
 		cancel()
 		<-stopped
 	}
-	go func(db *index.DB) {
+	go func() {
 		defer close(stopped)
+		t.work(ctx)
+	}()
+}
+
+// work follows the store until ctx ends, or a failure that it cannot get past.
+func (t *Timelines) work(ctx context.Context) {
+	for repairs := 0; ; {
+		t.use.RLock()
+		db := t.current
+		t.use.RUnlock()
 		err := t.follow(ctx, db)
+		switch {
+		case ctx.Err() != nil:
+			return
+		case errors.Is(err, store.ErrDiskFull):
+			err = t.awaitRoom(ctx, err)
+		case errors.Is(err, store.ErrCompacted):
+			t.log.Warn("the timelines start again from the horizon", "cause", err)
+			err = t.replace(ctx, func() error { return t.renew(true) })
+		case errors.Is(err, index.ErrDamaged) && repairs < maxRepairs:
+			repairs++
+			cause := err
+			err = t.replace(ctx, func() error { return t.discard(db, cause) })
+		}
+		if err == nil {
+			continue
+		}
 		if ctx.Err() != nil {
 			return
 		}
-		// Damage is left to the next question, which has it repaired.
-		if !errors.Is(err, store.ErrClosed) && !errors.Is(err, index.ErrDamaged) {
+		if !errors.Is(err, store.ErrClosed) {
 			t.log.Error("timelines are no longer being built", "revision", db.Revision(), "error", err)
 		}
 		t.announce(fmt.Errorf("the timelines stopped at revision %d: %w", db.Revision(), err))
-	}(t.current)
+		return
+	}
 }
 
 func (t *Timelines) follow(ctx context.Context, db *index.DB) (err error) {
 	writer := db.Writer(t.history)
 	defer func() { err = errors.Join(err, writer.Close()) }()
-	for update, err := range t.history.Watch(ctx, store.WatchOptions{From: db.Revision() + 1}) {
+	if err := writer.Seed(ctx); err != nil {
+		return err
+	}
+	t.announce(nil)
+	for update, err := range t.history.Watch(ctx, store.WatchOptions{From: db.Revision() + 1, Idle: tendEvery}) {
 		if err != nil {
 			return err
 		}
-		if update.Revision > db.Revision() {
-			if err := writer.Apply(ctx, update.Changes, update.Revision); err != nil {
+		if len(update.Changes) > 0 {
+			if err := writer.Apply(ctx, update.Changes); err != nil {
 				return err
 			}
 			t.announce(nil)
 		}
 		t.retirePrevious()
+		// Upkeep takes one step for each update, and more while no change waits.
+		for more := true; more; more = more && ctx.Err() == nil && t.history.Revision() == db.Revision() {
+			if more, err = writer.Tend(ctx); err != nil {
+				return err
+			}
+		}
 	}
 	return ctx.Err()
+}
+
+// awaitRoom has questions refused meanwhile, if they are about what has not been folded.
+func (t *Timelines) awaitRoom(ctx context.Context, cause error) error {
+	t.log.Warn("timelines are not being built", "cause", cause)
+	t.announce(cause)
+	if err := poll(ctx, t.folder.HasRoom); err != nil {
+		return err
+	}
+	t.announce(nil)
+	return nil
+}
+
+// poll waits before it first asks.
+func poll(ctx context.Context, done func() bool) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(tendEvery):
+		}
+		if done() {
+			return nil
+		}
+	}
+}
+
+// replace is restart for the workers themselves.
+func (t *Timelines) replace(ctx context.Context, replace func() error) (err error) {
+	if unaudited := func() bool { return t.audits.Load() == 0 }; !unaudited() {
+		err = poll(ctx, unaudited)
+	}
+	if err == nil && !t.folder.HasRoom() {
+		err = t.awaitRoom(ctx, store.ErrDiskFull)
+	}
+	if err != nil {
+		return err
+	}
+	t.use.Lock()
+	defer t.use.Unlock()
+	defer t.announce(nil)
+	return replace()
 }
 
 // restart runs replace with no worker running and no question being answered.
@@ -66,6 +152,9 @@ func (t *Timelines) restart(replace func() error) error {
 
 // renew makes an empty database the current one.
 func (t *Timelines) renew(oldMayServe bool) error {
+	if !t.folder.HasRoom() {
+		return fmt.Errorf("rebuild the timelines: %w", store.ErrDiskFull)
+	}
 	fresh, err := t.folder.Create()
 	if err != nil {
 		return fmt.Errorf("rebuild the timelines: %w", err)

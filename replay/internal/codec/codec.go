@@ -52,6 +52,29 @@ func (c *Codec) Offset(number *int64, base int64) {
 	*number = base + distance
 }
 
+// ascent is an Offset for a number that is seldom below its base.
+func (c *Codec) ascent(number *int64, base int64) {
+	if !c.reading {
+		c.Out = binary.AppendUvarint(c.Out, uint64(*number-base))
+		return
+	}
+	distance, size := binary.Uvarint([]byte(c.in[:min(len(c.in), binary.MaxVarintLen64)]))
+	if size <= 0 {
+		c.fail()
+		return
+	}
+	*number, c.in = base+int64(distance), c.in[size:]
+}
+
+func (c *Codec) take(size int) (taken string) {
+	if size > len(c.in) {
+		c.fail()
+		return ""
+	}
+	taken, c.in = c.in[:size], c.in[size:]
+	return taken
+}
+
 // Int is an Int64.
 func (c *Codec) Int(number *int) {
 	wide := int64(*number)

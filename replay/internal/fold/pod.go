@@ -8,55 +8,54 @@ import (
 	"github.com/podtape/podtape/replay/internal/codec"
 )
 
-// Next returns the step that the pod's next event makes, given what was read from
-// it. It has no Edits, and is not Deleted, if the event changed nothing that a timeline shows.
-func (p *Pod) Next(event *events.Event, pod *podstatus.Pod) Step {
-	d := differ{before: p, step: Step{Stamp: StampOf(event), Deleted: event.Type == events.Deleted}}
-	d.Out = make([]byte, 0, 512)
-	d.Epoch = cmp.Or(p.First(), d.step.Stamp).second()
-	d.facts(pod)
-	d.ending(pod)
-	d.state(pod)
-	d.containers(pod)
-	return d.step
-}
-
-// differ packs each track's value in turn, and keeps those that differ.
-type differ struct {
-	codec.Codec
+// Differ finds the steps of pods. It keeps only room from one to the next.
+type Differ struct {
+	c      codec.Codec
 	before *Pod
 	step   Step
 }
 
-// put takes what has been packed as a track's head, up to tailAt, and its tail.
-// An empty tail does not amend a span, so the last explanation stays.
-func (d *differ) put(index, tailAt int) {
-	head, tail, old := d.Out[:tailAt], d.Out[tailAt:], d.before.Track(index)
-	if string(head) != old.Head || len(tail) > 0 && string(tail) != old.Tail {
-		packed := string(d.Out)
-		d.step.Edits = append(d.step.Edits, Edit{index, packed[:tailAt], packed[tailAt:]})
-	}
-	d.Out = d.Out[:0]
+// Next returns the step that a pod's next event makes, given what was read from it. It has no
+// Edits, and is not Deleted, if the event changed nothing that a timeline shows. It is valid until the next call.
+func (d *Differ) Next(before *Pod, event *events.Event, pod *podstatus.Pod) *Step {
+	d.before, d.step = before, Step{StampOf(event), event.Type == events.Deleted, d.step.Edits[:0]}
+	d.c.Epoch = cmp.Or(before.First(), d.step.Stamp).second()
+	d.facts(pod)
+	d.ending(pod)
+	d.state(pod)
+	d.containers(pod)
+	return &d.step
 }
 
-func (d *differ) putHead(index int) { d.put(index, len(d.Out)) }
+// put takes what has been packed as a track's head, up to tailAt, and its tail.
+// An empty tail does not amend a span, so the last explanation stays.
+func (d *Differ) put(index, tailAt int) {
+	head, tail, old := d.c.Out[:tailAt], d.c.Out[tailAt:], d.before.Track(index)
+	if string(head) != old.Head || len(tail) > 0 && string(tail) != old.Tail {
+		packed := string(d.c.Out)
+		d.step.Edits = append(d.step.Edits, Edit{index, packed[:tailAt], packed[tailAt:]})
+	}
+	d.c.Out = d.c.Out[:0]
+}
 
-func (d *differ) putText(index int, text string) {
-	d.Out = append(d.Out, text...)
+func (d *Differ) putHead(index int) { d.put(index, len(d.c.Out)) }
+
+func (d *Differ) putText(index int, text string) {
+	d.c.Out = append(d.c.Out, text...)
 	d.putHead(index)
 }
 
-func (d *differ) has(index int) bool { return d.before.Track(index).Head != "" }
+func (d *Differ) has(index int) bool { return d.before.Track(index).Head != "" }
 
-func (d *differ) facts(pod *podstatus.Pod) {
+func (d *Differ) facts(pod *podstatus.Pod) {
 	if !d.has(identityTrack) {
 		identity := Identity{pod.UID, podstatus.Lookup(pod.Annotations, "kubernetes.io/config.mirror"), pod.Created}
-		identity.code(&d.Codec)
+		identity.code(&d.c)
 		d.putHead(identityTrack)
 	}
 	d.putText(LabelsTrack, pod.Labels)
 	if pod.Controller.Name != "" {
-		codeReference(&d.Codec, &pod.Controller)
+		codeReference(&d.c, &pod.Controller)
 		d.putHead(OwnerTrack)
 	}
 	if !d.has(NodeTrack) {
@@ -67,7 +66,7 @@ func (d *differ) facts(pod *podstatus.Pod) {
 	}
 }
 
-func (d *differ) ending(pod *podstatus.Pod) {
+func (d *Differ) ending(pod *podstatus.Pod) {
 	fate := Fate{Orphaned: pod.Controller.Name == "" && d.has(OwnerTrack)}
 	if disruption := pod.Condition("DisruptionTarget"); disruption.True() {
 		fate.Disruption, fate.Message = disruption.Reason, disruption.Message
@@ -76,7 +75,7 @@ func (d *differ) ending(pod *podstatus.Pod) {
 		fate.Disruption, fate.Message = "TerminationByKubelet", pod.Message
 	}
 	if fate != (Fate{}) {
-		fate.code(&d.Codec)
+		fate.code(&d.c)
 	}
 	d.putHead(fateTrack)
 
@@ -86,13 +85,13 @@ func (d *differ) ending(pod *podstatus.Pod) {
 		if pod.Deleting() {
 			request.stated = pod.Deadline.Add(-pod.Grace)
 		}
-		request.code(&d.Codec)
+		request.code(&d.c)
 		d.putHead(RequestTrack)
 	}
 }
 
-func (d *differ) state(pod *podstatus.Pod) {
-	d.Text(&pod.Phase)
+func (d *Differ) state(pod *podstatus.Pod) {
+	d.c.Text(&pod.Phase)
 	d.putHead(PhaseTrack)
 
 	columns := pod.Columns()
@@ -100,17 +99,17 @@ func (d *differ) state(pod *podstatus.Pod) {
 		Phase: pod.Phase, Status: columns.Status, Ready: columns.Ready, Restarts: columns.Restarts,
 		PodReady: pod.Condition("Ready").True(),
 	}
-	state.code(&d.Codec)
-	tailAt := len(d.Out)
+	state.code(&d.c)
+	tailAt := len(d.c.Out)
 	if reason, message := pod.Explanation(); reason != "" || message != "" {
-		d.Text(&reason, &message)
+		d.c.Text(&reason, &message)
 	}
 	d.put(StateTrack, tailAt)
 }
 
 // containers gives out tracks in the spec's order, which holds because only
 // ephemeral containers can be added, and they come last.
-func (d *differ) containers(pod *podstatus.Pod) {
+func (d *Differ) containers(pod *podstatus.Pod) {
 	index := d.group(FirstContainer, "init", pod.Init, pod.InitStatuses)
 	index = d.group(index, "regular", pod.Regular, pod.RegularStatuses)
 	index = d.group(index, "ephemeral", pod.Ephemeral, pod.EphemeralStatuses)
@@ -119,7 +118,7 @@ func (d *differ) containers(pod *podstatus.Pod) {
 	}
 }
 
-func (d *differ) group(index int, role string, declared []podstatus.Declared, statuses []podstatus.Container) (next int) {
+func (d *Differ) group(index int, role string, declared []podstatus.Declared, statuses []podstatus.Container) (next int) {
 	unmatched := map[string]*podstatus.Container{}
 	for i := range statuses {
 		unmatched[statuses[i].Name] = &statuses[i]
@@ -146,11 +145,11 @@ func (d *differ) group(index int, role string, declared []podstatus.Declared, st
 	return index
 }
 
-func (d *differ) container(index int, container *Container) {
-	container.code(&d.Codec)
-	tailAt := len(d.Out)
+func (d *Differ) container(index int, container *Container) {
+	container.code(&d.c)
+	tailAt := len(d.c.Out)
 	if container.Last.Name == podstatus.Terminated {
-		codeState(&d.Codec, &container.Last)
+		codeState(&d.c, &container.Last)
 	}
 	d.put(index, tailAt)
 }

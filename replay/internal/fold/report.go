@@ -34,16 +34,40 @@ type Content struct {
 // When is the time at which the report was seen or, if that was late, the one it states.
 func (r *Report) When() Stamp { return r.Seen.backdated(r.Last) }
 
-// Code packs or unpacks a report, whose time is stored as its distance from baseNanos.
-func (r *Report) Code(c *codec.Codec, baseNanos int64) {
-	c.Int64(&r.Seen.Revision)
-	c.Offset(&r.Seen.Nanos, baseNanos)
-	c.Epoch = r.Seen.second()
-	c.Second(&r.First)
-	c.Int(&r.Count)
-	c.Second(&r.Last)
-	c.Flags(&r.Seen.Inferred)
-	c.Text(&r.Type, &r.Source, &r.Container, &r.Reason, &r.Message)
+// Code packs a report, or unpacks it into a zero one. The subject's name and UID are cut out of the
+// message, which leaves it the same for all of a workload's pods.
+func (r *Report) Code(l *codec.Ledger, about *Subject) {
+	l.Stamp(&r.Seen.Revision, &r.Seen.Nanos)
+	l.Numbers.Epoch = r.Seen.second()
+	l.Numbers.Int(&r.Count)
+	l.Numbers.Second(&r.Last)
+	if !r.Last.IsZero() {
+		l.Numbers.Epoch = r.Last.Unix()
+	}
+	l.Numbers.Second(&r.First)
+
+	first, rest, named := cutAround(r.Message, about.Name)
+	second, third, identified := cutAround(rest, about.UID)
+	l.Texts.Flags(&r.Seen.Inferred, &named, &identified)
+	l.Texts.Text(&r.Type, &r.Source, &r.Container, &r.Reason, &first, &second, &third)
+	if r.Message == "" {
+		r.Message = first + onlyIf(named, about.Name) + second + onlyIf(identified, about.UID) + third
+	}
+}
+
+// cutAround leaves all of a text that lacks the word in after.
+func cutAround(text, word string) (before, after string, found bool) {
+	if before, after, found = strings.Cut(text, word); !found || word == "" {
+		return "", text, false
+	}
+	return before, after, true
+}
+
+func onlyIf(wanted bool, text string) string {
+	if !wanted {
+		return ""
+	}
+	return text
 }
 
 // ReadReport reads an Event of either API. What it returns shares the object's memory.

@@ -91,10 +91,10 @@ func (p *Pod) Code(c *codec.Codec) {
 	}
 }
 
-// Code packs or unpacks a step, given the one before it.
-func (s *Step) Code(c *codec.Codec, previous Stamp) {
-	c.Offset(&s.Revision, previous.Revision)
-	c.Offset(&s.Nanos, previous.Nanos)
+// Code packs or unpacks a step.
+func (s *Step) Code(l *codec.Ledger) {
+	l.Stamp(&s.Revision, &s.Nanos)
+	c := &l.Texts
 	c.Flags(&s.Inferred, &s.Deleted)
 	s.Edits = resized(s.Edits, c.Length(len(s.Edits)))
 	for i := range s.Edits {

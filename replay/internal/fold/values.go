@@ -17,7 +17,8 @@ type Identity struct {
 }
 
 func (v *Identity) code(c *codec.Codec) {
-	c.Text(&v.UID, &v.StaticUID)
+	c.UID(&v.UID)
+	c.Text(&v.StaticUID)
 	c.Second(&v.Created)
 }
 
@@ -86,7 +87,8 @@ func codeState(c *codec.Codec, state *podstatus.State) {
 }
 
 func codeReference(c *codec.Codec, reference *podstatus.Reference) {
-	c.Text(&reference.Kind, &reference.Name, &reference.UID)
+	c.Text(&reference.Kind, &reference.Name)
+	c.UID(&reference.UID)
 }
 
 func (p *Pod) reading(packed string) codec.Codec { return codec.Reading(packed, p.First().second()) }

@@ -134,26 +134,31 @@ func (r *Reader) Silent(revision int64) (nodes []string) {
 
 // intervals finds those that began by revision to, and had not ended before revision from.
 func (r *Reader) intervals(space byte, from, to int64, visit func(Interval)) {
-	r.nearWindow(space, from, to, func(found key, lasts bool) {
-		interval, c := Interval{PodID: PodID{Created: found.lastNumber(0)}}, r.value()
-		if interval.code(&c); r.check(&c) && (lasts || interval.Created+interval.length >= from) {
+	r.nearWindow(space, from, to, func(revision int64, _ key) {
+		var interval Interval
+		c := r.value()
+		interval.code(&c)
+		if interval.Created = revision - interval.length; r.check(&c) && interval.Created <= to {
 			visit(interval)
 		}
 	})
 }
 
-// nearWindow visits the keys of the intervals that reach from one revision to another, and a few more.
-func (r *Reader) nearWindow(space byte, from, to int64, visit func(found key, lasts bool)) {
-	scanLevel := func(level byte, earliest int64) {
-		prefix := levelKey(space, level)
-		for found := range r.scan(prefix.at(max(earliest, 0)), prefix.at(to+1)) {
-			visit(found, level == openLevel)
+// nearWindow visits the intervals that reach from one revision to another, and a few that began later.
+func (r *Reader) nearWindow(space byte, from, to int64, visit func(revision int64, rest key)) {
+	r.it.SetBounds(key{space}, key{space + 1})
+	for valid := r.it.First(); r.found(valid); {
+		level, revision, rest := key(r.it.Key()).levelled()
+		switch lasts := level == openLevel; {
+		case lasts && revision > to:
+			return
+		case !lasts && revision < from:
+			valid = r.it.SeekGE(levelKey(space, level).number(from))
+		case !lasts && revision-to >= 1<<(2*level):
+			valid = r.it.SeekGE(levelKey(space, level+1))
+		default:
+			visit(revision, rest)
+			valid = r.it.Next()
 		}
 	}
-	for level := range levelOf(maxRevision) {
-		scanLevel(level, from-1<<(2*level))
-	}
-	scanLevel(openLevel, 0)
 }
-
-const maxRevision = 1 << 48

@@ -26,6 +26,8 @@ type Folder struct {
 	log    *slog.Logger
 	lock   *pebble.Lock
 	newest int
+	// Free returns the bytes that are free on the folder's disk.
+	Free func() int64
 }
 
 // OpenFolder locks a folder for databases of an origin, and creates it if need be.
@@ -37,7 +39,7 @@ func OpenFolder(dir string, origin Origin, log *slog.Logger) (*Folder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("lock the folder, which may be in use: %w", err)
 	}
-	return &Folder{dir: dir, origin: origin, log: log, lock: lock}, nil
+	return &Folder{dir: dir, origin: origin, log: log, lock: lock, Free: func() int64 { return freeBytes(dir) }}, nil
 }
 
 // Close unlocks the folder.
@@ -46,12 +48,12 @@ func (f *Folder) Close() error { return f.lock.Close() }
 // Create makes an empty database.
 func (f *Folder) Create() (*DB, error) {
 	f.newest++
-	return create(filepath.Join(f.dir, fmt.Sprintf(buildFormat, f.newest)), f.origin, f.log)
+	return f.create(filepath.Join(f.dir, fmt.Sprintf(buildFormat, f.newest)))
 }
 
 // Recover returns the database to go on with, which may be new, and one that is
 // further along, if any: from an older fold, or from before a rebuild. It removes all others.
-func (f *Folder) Recover(head int64) (current, previous *DB, err error) {
+func (f *Folder) Recover(horizon, head int64) (current, previous *DB, err error) {
 	entries, err := os.ReadDir(f.dir)
 	if err != nil {
 		return nil, nil, err
@@ -65,7 +67,7 @@ func (f *Folder) Recover(head int64) (current, previous *DB, err error) {
 		number, _ := strconv.Atoi(match[1])
 		f.newest = max(f.newest, number)
 		dir := filepath.Join(f.dir, entry.Name())
-		switch db, unfit := f.open(dir, head); {
+		switch db, unfit := f.openIfFit(dir, horizon, head); {
 		case unfit != nil:
 			f.log.Warn("rebuilding the timelines", "dir", dir, "cause", unfit)
 			err = errors.Join(err, os.RemoveAll(dir))
@@ -91,8 +93,8 @@ func (f *Folder) Recover(head int64) (current, previous *DB, err error) {
 	return current, previous, nil
 }
 
-func (f *Folder) open(dir string, head int64) (*DB, error) {
-	db, err := open(dir, f.log)
+func (f *Folder) openIfFit(dir string, horizon, head int64) (*DB, error) {
+	db, err := f.open(dir)
 	switch {
 	case err != nil:
 		return nil, err
@@ -100,6 +102,8 @@ func (f *Folder) open(dir string, head int64) (*DB, error) {
 		err = errors.New("they were derived from another history")
 	case db.Revision() > head:
 		err = fmt.Errorf("they reach revision %d, and the store only %d", db.Revision(), head)
+	case db.Horizon() > horizon:
+		err = fmt.Errorf("they begin at revision %d, and the store at %d", db.Horizon(), horizon)
 	default:
 		return db, nil
 	}

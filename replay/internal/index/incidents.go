@@ -1,31 +1,85 @@
 package index
 
 import (
+	"encoding/hex"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/podtape/podtape/replay/internal/codec"
 	"github.com/podtape/podtape/replay/internal/trouble"
 )
 
-func entriesKey(id string) key { return newKey(entrySpace).text(id) }
+const idBytes = trouble.IDLength / 2
 
-// numberAndID splits a key that ends in a number and an incident's ID.
-func (k key) numberAndID() (int64, string) {
-	id := len(k) - trouble.IDLength - 1
-	return k[:id].lastNumber(0), string(k[id : len(k)-1])
+// id takes an incident's ID, which is hexadecimal.
+func (k key) id(id string) key {
+	k, _ = hex.AppendDecode(k, []byte(id))
+	return k
 }
 
-// Incidents returns the IDs of those that had opened by revision to, and had not been resolved before revision from.
-func (r *Reader) Incidents(from, to int64) (ids []string) {
-	r.nearWindow(incidentSpace, from, to, func(found key, lasts bool) {
-		opened, id := found.numberAndID()
-		var length int64
-		if c := r.value(); !lasts {
-			c.Int64(&length)
-			r.check(&c)
+func entriesKey(id string) key { return newKey(entrySpace).id(id) }
+
+// outline is enough of an incident to pass it over unread, as most that linger can be.
+type outline struct {
+	// length is from its opening to the entry that the outline is of.
+	length int64
+	// from and to are rounded down to seconds. While the trouble lasts, to is zero.
+	from, to int64
+}
+
+func (o *outline) code(c *codec.Codec) {
+	c.Int64(&o.length)
+	c.Int64(&o.from)
+	c.Offset(&o.to, o.from)
+}
+
+// file cannot fail, since the batch is not indexed.
+func file(batch *pebble.Batch, entry *trouble.Entry) {
+	var c codec.Codec
+	entry.Code(&c)
+	_ = batch.Set(entriesKey(entry.ID).number(entry.Revision), c.Out, nil)
+	if entry.Revision == entry.Opened || entry.Resolved {
+		_ = batch.Set(newKey(newsSpace).number(entry.Revision).id(entry.ID), nil, nil)
+	}
+	brief := outline{entry.Revision - entry.Opened, entry.From.Nanos / int64(time.Second), entry.To / int64(time.Second)}
+	c.Out = c.Out[:0]
+	brief.code(&c)
+	lasting := levelKey(incidentSpace, openLevel).number(entry.Opened).id(entry.ID)
+	if !entry.Resolved {
+		_ = batch.Set(lasting, c.Out, nil)
+		return
+	}
+	// Every question steps over a deletion until it is compacted away.
+	if brief.length > 0 {
+		_ = batch.Delete(lasting, nil)
+	}
+	_ = batch.Set(levelKey(incidentSpace, levelOf(brief.length)).number(entry.Revision).id(entry.ID), c.Out, nil)
+}
+
+// Window picks the incidents that had opened by revision OpenedBy, and had not been
+// resolved before revision ResolvedFrom.
+type Window struct {
+	ResolvedFrom, OpenedBy int64
+	// Those may be left out whose trouble, as of a Revision, ended before From or began after a To that is set.
+	Revision int64
+	From, To time.Time
+}
+
+// Incidents returns the IDs of those in a window.
+func (r *Reader) Incidents(w Window) (ids []string) {
+	r.nearWindow(incidentSpace, w.ResolvedFrom, w.OpenedBy, func(opened int64, id key) {
+		var brief outline
+		c := r.value()
+		brief.code(&c)
+		if level, _, _ := key(r.it.Key()).levelled(); level != openLevel {
+			opened -= brief.length
 		}
-		if lasts || opened+length >= from {
-			ids = append(ids, id)
+		over := brief.to != 0 && opened+brief.length <= w.Revision && brief.to < w.From.Unix()
+		if r.check(&c) && opened <= w.OpenedBy && !over && (w.To.IsZero() || brief.from <= w.To.Unix()) {
+			ids = append(ids, hex.EncodeToString(id))
 		}
 	})
 	slices.Sort(ids)
@@ -34,12 +88,13 @@ func (r *Reader) Incidents(from, to int64) (ids []string) {
 
 // IncidentsLike returns the IDs that begin with a prefix.
 func (r *Reader) IncidentsLike(prefix string) (ids []string) {
-	if strings.Trim(prefix, "0123456789abcdef") != "" {
+	missing := trouble.IDLength - len(prefix)
+	if missing < 0 || strings.Trim(prefix, "0123456789abcdef") != "" {
 		return nil
 	}
-	scope := append(newKey(entrySpace), prefix...)
-	for from := scope; r.first(from, scope.end()); {
-		id := key(r.it.Key()).texts(1)[0]
+	from, to := entriesKey(prefix+strings.Repeat("0", missing)), entriesKey(prefix+strings.Repeat("f", missing)).end()
+	for slices.Compare(from, to) < 0 && r.first(from, to) {
+		id := hex.EncodeToString(r.it.Key()[1:][:idBytes])
 		ids, from = append(ids, id), entriesKey(id).end()
 	}
 	return ids
@@ -54,8 +109,8 @@ type News struct {
 // News returns what there was from one revision to another, in order.
 func (r *Reader) News(from, to int64) (news []News) {
 	for found := range r.scan(newKey(newsSpace).number(from), newKey(newsSpace).number(to+1)) {
-		revision, id := found.numberAndID()
-		news = append(news, News{revision, id})
+		id := len(found) - idBytes
+		news = append(news, News{found[:id].lastNumber(0), hex.EncodeToString(found[id:])})
 	}
 	return news
 }

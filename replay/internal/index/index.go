@@ -6,12 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"log/slog"
-	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/podtape/podtape/internal/engine"
@@ -36,40 +35,50 @@ type DB struct {
 	Dir    string
 	Origin Origin
 
-	pebble   *pebble.DB
-	revision atomic.Int64
+	folder *Folder
+	pebble *pebble.DB
+	// blank means that this process made it, and has written nothing since. Like swept, it belongs to the Writer.
+	blank             bool
+	swept             int64
+	revision, horizon atomic.Int64
+	// damage is what Pebble has met, be it in the background.
+	damage atomic.Pointer[error]
+
+	saving sync.Mutex
+	// The detector has been saved as of revision saved. Once flushed is closed, that is durable.
+	durable, saved int64
+	flushed        <-chan struct{}
 }
 
 // create makes an empty database.
-func create(dir string, origin Origin, log *slog.Logger) (*DB, error) {
-	origin.Layout = layout
-	stamp, err := json.Marshal(origin)
+func (f *Folder) create(dir string) (_ *DB, err error) {
+	db := &DB{Dir: dir, Origin: f.origin, folder: f, blank: true}
+	db.Origin.Layout = layout
+	stamp, err := json.Marshal(db.Origin)
 	if err != nil {
 		return nil, err
 	}
-	settings := options(log)
+	settings := db.options()
 	settings.ErrorIfExists = true
-	opened, err := pebble.Open(dir, settings)
-	if err != nil {
+	if db.pebble, err = pebble.Open(dir, settings); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(opened.Set([]byte(originKey), stamp, pebble.NoSync), opened.Flush()); err != nil {
-		return nil, errors.Join(err, opened.Close())
+	if err := errors.Join(db.pebble.Set([]byte(originKey), stamp, pebble.NoSync), db.flush()); err != nil {
+		return nil, errors.Join(err, db.pebble.Close())
 	}
-	return &DB{Dir: dir, Origin: origin, pebble: opened}, nil
+	return db, nil
 }
 
 // open opens a database that this code can read, whatever its Origin.
-func open(dir string, log *slog.Logger) (*DB, error) {
-	settings := options(log)
+func (f *Folder) open(dir string) (_ *DB, err error) {
+	db := &DB{Dir: dir, folder: f}
+	settings := db.options()
 	settings.ErrorIfNotExists = true
-	opened, err := pebble.Open(dir, settings)
-	if err != nil {
+	if db.pebble, err = pebble.Open(dir, settings); err != nil {
 		return nil, err
 	}
-	db := &DB{Dir: dir, pebble: opened}
 	if err := db.Read(db.load); err != nil {
-		return nil, errors.Join(err, opened.Close())
+		return nil, errors.Join(err, db.pebble.Close())
 	}
 	return db, nil
 }
@@ -81,57 +90,62 @@ func (db *DB) load(r *Reader) error {
 	if db.Origin.Layout != layout {
 		return fmt.Errorf("it has layout %d, not %d", db.Origin.Layout, layout)
 	}
-	if r.last(key(cursorKey), key(cursorKey).end()) {
-		db.revision.Store(key(r.it.Value()).lastNumber(0))
-	}
+	db.revision.Store(r.number(cursorKey))
+	db.horizon.Store(r.number(horizonKey))
+	db.swept, db.saved = r.number(sweptKey), r.number(savedKey)
+	db.durable = db.saved
 	return nil
 }
 
 // Revision is the revision up to which the database is complete.
 func (db *DB) Revision() int64 { return db.revision.Load() }
 
-// Close saves what is in memory, and closes the database.
-func (db *DB) Close() error { return errors.Join(db.pebble.Flush(), db.pebble.Close()) }
+// Horizon is the oldest revision whose state is whole. It moves before anything
+// is deleted, so what was read can be trusted if it has not moved past that since.
+func (db *DB) Horizon() int64 { return db.horizon.Load() }
+
+// Durable is the revision after which a crash would have the history read again.
+func (db *DB) Durable() int64 {
+	db.saving.Lock()
+	defer db.saving.Unlock()
+	select {
+	case <-db.flushed:
+		db.durable = db.saved
+	default:
+	}
+	return db.durable
+}
+
+// Close saves what is in memory, if there is room, and closes the database.
+func (db *DB) Close() error { return errors.Join(db.flush(), db.pebble.Close()) }
+
+func (db *DB) flush() error {
+	if !db.folder.HasRoom() {
+		return nil
+	}
+	return db.pebble.Flush()
+}
 
 // Remove closes the database and deletes it.
 func (db *DB) Remove() error { return errors.Join(db.pebble.Close(), vfs.Default.RemoveAll(db.Dir)) }
 
-func options(log *slog.Logger) *pebble.Options {
-	options := engine.Options(vfs.Default, log)
+func (db *DB) options() *pebble.Options {
+	options := engine.Options(vfs.Default, db.folder.log)
 	options.DisableWAL = true
-	options.MemTableSize = 8 << 20
+	options.Merger = ledgerMerger
+	options.MemTableSize = 4 << 20
 	// Memtables are charged to the cache.
-	options.CacheSize = 40 << 20
-	options.Merger = &pebble.Merger{
-		Name: "podtape.concatenate",
-		Merge: func(_, value []byte) (pebble.ValueMerger, error) {
-			return &concatenation{newer: slices.Clone(value)}, nil
-		},
+	options.CacheSize = 20 << 20
+	// Each flush touches every part of the keys, so each compaction of level 0 rewrites
+	// all of the next. Flushes are therefore quick, and eight are gathered for a small level.
+	options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.MinLZCompression }
+	options.L0CompactionThreshold, options.L0StopWritesThreshold = 16, 64
+	options.LBaseMaxBytes = 16 << 20
+	for level := range options.TargetFileSizes {
+		options.TargetFileSizes[level] = tableBytes
 	}
+	options.AddEventListener(pebble.EventListener{DataCorruption: func(info pebble.DataCorruptionInfo) {
+		db.damage.Store(new(fmt.Errorf("%w: %s", ErrDamaged, info.Path)))
+	}})
 	return options
-}
-
-// concatenation is Pebble's default merge without its quadratic copying.
-type concatenation struct {
-	// older is newest first.
-	older [][]byte
-	newer []byte
-}
-
-func (c *concatenation) MergeNewer(value []byte) error {
-	c.newer = append(c.newer, value...)
-	return nil
-}
-
-func (c *concatenation) MergeOlder(value []byte) error {
-	c.older = append(c.older, slices.Clone(value))
-	return nil
-}
-
-func (c *concatenation) Finish(bool) ([]byte, io.Closer, error) {
-	if len(c.older) == 0 {
-		return c.newer, nil, nil
-	}
-	slices.Reverse(c.older)
-	return slices.Concat(append(c.older, c.newer)...), nil, nil
 }

@@ -1,49 +1,57 @@
 package index
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math/bits"
 	"strings"
 
+	"github.com/podtape/podtape/replay/internal/codec"
 	"github.com/podtape/podtape/replay/internal/fold"
 )
 
-// The layout. A text ends in NUL; a number is 8 bytes, big-endian. Values are
-// packed by package codec.
+// The layout. A text ends in NUL; a number is 8 bytes, big-endian; an incident's id
+// is 6 bytes. Values and UIDs are packed by package codec.
 //
+//	'b'                                        the revision of 'd'
 //	'c'                                        the cursor: the revision that all else is complete up to
 //	'd'                                        the trouble.Detector, as it was at or before the cursor
 //	'f' rev id                                 nothing; that incident opened or was resolved at rev
+//	'g'                                        the last horizon before which all has been swept
+//	'h'                                        the horizon: the oldest revision whose state is whole
 //	'i'                                        the Origin, as JSON
 //	'k' id rev                                 a trouble.Entry
-//	'l' level created                          a pod's life: its length, namespace, name and node
-//	'q' level began                            a node's silence, in the same form
-//	'v' level opened id                        an incident from its opening to its resolution: its length
-//	'n' name namespace member                  nothing; member is "" for a pod of that name, or the
-//	                                           name of something that an owner of that name controls
-//	's' namespace name 'e' kind uid period     the fold.Reports seen in that period
+//	'l' level rev                              a pod's life: its length, namespace, name and node
+//	'q' level rev node                         a node's silence, in the same form
+//	'v' level rev id                           an incident from its opening to its resolution: an outline
+//	'n' name namespace member                  the era of its writing; member is "" for a pod of that name,
+//	                                           or the name of something that an owner of that name controls
+//	's' namespace name 'e' kind uid period     a ledger of the fold.Reports seen in that period
 //	's' namespace name 'o' kind uid time rev   a fold.Standing, each time that it changes
-//	's' namespace name 'p' created offset      a chunk: the fold.Pod before revision created+offset,
-//	                                           then up to chunkSteps fold.Steps
+//	's' namespace name 'p' created offset      a chunk: a ledger of up to chunkSteps fold.Steps from revision
+//	                                           created+offset on, whose texts begin with the fold.Pod before them
 //
 // A pod is known by the revision that created it. All about one name lies
 // together, and a workload's names are neighbours, so they share a block.
-// Chunks and periods grow by Pebble merges, so nothing is read or rewritten.
+// Ledgers grow by Pebble merges, so the writer reads nothing back.
 //
-// An interval that has ended is filed at the level, one byte, for which its length in
-// revisions is below 4^level; one that lasts is at openLevel. Those that reach a
-// revision therefore begin within 4^level before it, and a window is found by one
-// short scan for each level, however long the history.
+// An interval that has ended is filed under its end, at the level, one byte, for which its
+// length in revisions is below 4^level. Those that had begun by a revision therefore end within
+// 4^level after it, and a window is found by one short scan for each level, however
+// long the history. One that lasts is filed under its beginning, at openLevel.
 //
-// Only the cursor, the detector and the open intervals ever change. All else is added to, and
+// Only the single letters and the open intervals ever change. All else is added to, and
 // carries its revision, which is how answers are as of one.
 const (
 	// layout must be raised by any change to the above, or to a packed value.
-	layout = 2
+	layout = 3
 
+	savedKey    = "b"
 	cursorKey   = "c"
-	originKey   = "i"
 	detectorKey = "d"
+	sweptKey    = "g"
+	horizonKey  = "h"
+	originKey   = "i"
 
 	lifeSpace     = 'l'
 	silenceSpace  = 'q'
@@ -58,8 +66,9 @@ const (
 	podTag      = 'p'
 
 	chunkSteps = 32
-	// A period is 2^41 ns, about 37 minutes.
+	// A period is 2^41 ns, about 37 minutes, and an era is 2^16 revisions.
 	periodBits = 41
+	eraBits    = 16
 	openLevel  = 0xff
 	// maxText is more than a store allows for a name.
 	maxText = 2048
@@ -68,7 +77,9 @@ const (
 // key is built by appending, so a key that is extended twice must be clipped first.
 type key []byte
 
-func newKey(space byte) key { return append(make(key, 0, 160), space) }
+func emptyKey() key { return make(key, 0, 160) }
+
+func newKey(space byte) key { return append(emptyKey(), space) }
 
 // text tames what only a reference can hold, and no stored name: a NUL, or a great length.
 func (k key) text(texts ...string) key {
@@ -94,20 +105,44 @@ func (k key) lastNumber(skip int) int64 {
 // texts splits what follows the space into count texts, and the rest.
 func (k key) texts(count int) []string { return strings.SplitN(string(k[1:]), "\x00", count+1) }
 
-func subjectKey(tag byte, subject fold.Subject) key {
-	return append(newKey(subjectSpace).text(subject.Namespace, subject.Name), tag).text(subject.Kind, subject.UID)
+// tag tells what a key in the subjectSpace is for.
+func (k key) tag() byte {
+	_, rest, _ := bytes.Cut(k, []byte{0})
+	if _, rest, _ = bytes.Cut(rest, []byte{0}); len(rest) == 0 {
+		return 0
+	}
+	return rest[0]
 }
+
+// subject and pod continue an empty key, so that a writer can use one again.
+func (k key) subject(tag byte, subject *fold.Subject) key {
+	k = append(append(k, subjectSpace).text(subject.Namespace, subject.Name), tag).text(subject.Kind)
+	return codec.AppendUID(k, subject.UID[:min(len(subject.UID), maxText)])
+}
+
+func (k key) pod(id PodID) key {
+	return append(append(k, subjectSpace).text(id.Namespace, id.Name), podTag).number(id.Created)
+}
+
+func subjectKey(tag byte, subject fold.Subject) key { return emptyKey().subject(tag, &subject) }
+
+func podKey(id PodID) key { return emptyKey().pod(id) }
 
 func livesKey(namespace, name string) key {
 	return append(newKey(subjectSpace).text(namespace, name), podTag)
 }
 
-func podKey(id PodID) key { return livesKey(id.Namespace, id.Name).number(id.Created) }
-
 func memberKey(name, namespace, member string) key {
 	return newKey(nameSpace).text(name, namespace, member)
 }
 
+func eraOf(revision int64) []byte { return binary.AppendVarint(nil, revision>>eraBits) }
+
 func levelKey(space, level byte) key { return key{space, level} }
+
+// levelled splits the key of an interval.
+func (k key) levelled() (level byte, revision int64, rest key) {
+	return k[1], k[:2+8].lastNumber(0), k[2+8:]
+}
 
 func levelOf(length int64) byte { return byte(bits.Len64(uint64(length))+1) / 2 }

@@ -15,8 +15,6 @@ import (
 	"github.com/podtape/podtape/replay/internal/fold"
 )
 
-var errMalformed = errors.New("a record is malformed")
-
 // Reader reads one consistent state of a database. After a failure its methods
 // find nothing, and Read returns the error. Callbacks must not use the Reader.
 type Reader struct {
@@ -33,7 +31,7 @@ func (db *DB) Read(read func(*Reader) error) error {
 	r := &Reader{it: it}
 	err = read(r)
 	if failure := cmp.Or(r.err, it.Close()); failure != nil {
-		if pebble.IsCorruptionError(failure) || errors.Is(failure, errMalformed) {
+		if pebble.IsCorruptionError(failure) || errors.Is(failure, codec.ErrMalformed) {
 			return fmt.Errorf("%w: %w", ErrDamaged, failure)
 		}
 		return fmt.Errorf("read the timelines: %w", failure)
@@ -73,11 +71,21 @@ func (r *Reader) scan(from, to key) iter.Seq[key] {
 
 func (r *Reader) value() codec.Codec { return codec.Reading(string(r.it.Value()), 0) }
 
-func (r *Reader) check(c *codec.Codec) bool {
-	if c.Bad() && r.err == nil {
-		r.err = errMalformed
+func (r *Reader) check(c *codec.Codec) bool { return r.require(!c.Bad()) }
+
+func (r *Reader) require(wellFormed bool) bool {
+	if !wellFormed && r.err == nil {
+		r.err = codec.ErrMalformed
 	}
 	return r.err == nil
+}
+
+// number reads one of the single letters, which is zero until it is set.
+func (r *Reader) number(name string) int64 {
+	if !r.last(key(name), key(name).end()) || !r.require(len(r.it.Value()) == 8) {
+		return 0
+	}
+	return key(r.it.Value()).lastNumber(0)
 }
 
 // Replay brings a pod to how it was at revision to, and returns it. On the way
@@ -104,13 +112,13 @@ func (r *Reader) replay(id PodID, from, to int64, visit func(*fold.Pod)) (pod *f
 	var step fold.Step
 	// With from at to, the first chunk is also the last.
 	for first := true; valid; first, valid = false, from < to && r.found(r.it.Next()) {
-		c := r.value()
 		end = tail{offset: key(r.it.Key()).lastNumber(0)}
-		if pod.Code(&c); visit != nil && first {
+		chunk := codec.ReadLedger(string(r.it.Value()), id.Created+end.offset, 0)
+		if pod.Code(&chunk.Texts); r.require(!chunk.Bad()) && visit != nil && first {
 			visit(pod)
 		}
-		for ; c.More(); end.steps++ {
-			if step.Code(&c, pod.Last); !r.check(&c) || step.Revision > to {
+		for ; chunk.More(); end.steps++ {
+			if step.Code(&chunk); !r.require(!chunk.Bad()) || step.Revision > to {
 				break
 			}
 			if pod.Apply(&step); visit != nil {
@@ -126,10 +134,10 @@ func (r *Reader) replay(id PodID, from, to int64, visit func(*fold.Pod)) (pod *f
 func (r *Reader) Reports(about fold.Subject, from, to time.Time, revision int64) (reports []fold.Report) {
 	prefix, earliest, latest := subjectKey(reportTag, about), nanosOf(from), nanosOf(to)
 	for period := range r.scan(prefix.at(earliest>>periodBits), prefix.at(latest>>periodBits+1)) {
-		for c := r.value(); c.More(); {
+		for ledger := codec.ReadLedger(string(r.it.Value()), 0, period.lastNumber(0)<<periodBits); r.require(!ledger.Bad()) && ledger.More(); {
 			var report fold.Report
-			report.Code(&c, period.lastNumber(0)<<periodBits)
-			if seen := report.Seen; r.check(&c) && seen.Revision <= revision && earliest <= seen.Nanos && seen.Nanos <= latest {
+			report.Code(&ledger, &about)
+			if seen := report.Seen; seen.Revision <= revision && earliest <= seen.Nanos && seen.Nanos <= latest {
 				reports = append(reports, report)
 			}
 		}

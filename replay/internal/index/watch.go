@@ -7,7 +7,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/podtape/podtape/replay/internal/codec"
 	"github.com/podtape/podtape/replay/internal/fold"
 	"github.com/podtape/podtape/replay/internal/trouble"
 	"github.com/podtape/podtape/store"
@@ -15,20 +14,30 @@ import (
 
 // The detector is saved whole, and seldom: to write what changed with each batch
 // would cost more than the incidents do. After a crash it reads again what it
-// had seen since, which these bound. The age counts only once some events have passed.
+// had seen since, which these bound.
 const (
-	saveEvents    = 100_000
+	// The history's own time counts only once some events have passed.
 	savePerObject = 20
 	saveAge       = int64(time.Hour)
+	saveEvents    = 500_000
+	// Retention cannot pass the save, so by the clock it comes once a share of the history
+	// held is unsaved, though after a rest of many times what it takes, and else after saveEvery.
+	saveShare = 16
+	saveRest  = 100
+	leastRest = time.Second
+	saveEvery = 5 * time.Minute
 )
 
 // watch runs the detector over every change, in order, and files what it finds.
 type watch struct {
 	db      *DB
 	history *store.Store
-	// detector is nil until the first change, so that a store that is only read never loads it.
+	// detector is nil until it is needed, so that a store that is only read never loads it.
 	detector *trouble.Detector
 	saved    fold.Stamp
+	// savedAt and took are by the clock.
+	savedAt time.Time
+	took    time.Duration
 }
 
 func (w *watch) resume(ctx context.Context) error {
@@ -37,48 +46,84 @@ func (w *watch) resume(ctx context.Context) error {
 	}
 	var detector *trouble.Detector
 	if err := w.db.Read(func(r *Reader) (err error) {
-		var saved []byte
-		if r.last(key(detectorKey), key(detectorKey).end()) {
-			saved = r.it.Value()
-		}
-		if detector, err = trouble.Load(saved); err != nil {
-			return fmt.Errorf("%w: %w", ErrDamaged, err)
-		}
-		return nil
+		detector, err = r.detector()
+		return err
 	}); err != nil {
 		return err
 	}
 	w.saved = detector.At
-	for change, err := range w.history.Events(ctx, detector.At.Revision+1, w.db.Revision(), nil) {
-		if err != nil {
-			return err
+	if detector.At.Revision < w.db.Revision() {
+		for change, err := range w.history.Events(ctx, detector.At.Revision+1, w.db.Revision(), nil) {
+			if err != nil {
+				return err
+			}
+			detector.See(&change, trouble.Read(&change.Event))
 		}
-		detector.See(&change, trouble.Read(&change.Event))
 	}
 	w.detector = detector
 	return nil
 }
 
-func (w *watch) see(tasks []task, batch *pebble.Batch) error {
+func (r *Reader) detector() (*trouble.Detector, error) {
+	var saved []byte
+	if r.last(key(detectorKey), key(detectorKey).end()) {
+		saved = r.it.Value()
+	}
+	detector, err := trouble.Load(saved)
+	if err != nil {
+		return nil, fmt.Errorf("%w: the open incidents: %w", ErrDamaged, err)
+	}
+	return detector, nil
+}
+
+func (w *watch) see(tasks []task, batch *pebble.Batch) {
 	for i := range tasks {
 		for _, entry := range w.detector.See(tasks[i].Change, tasks[i].sight) {
 			file(batch, entry)
 		}
 	}
-	at, size := w.detector.At, int64(w.detector.Size())
-	if unsaved := at.Revision - w.saved.Revision; unsaved < max(saveEvents, savePerObject*size) && (unsaved < savePerObject*size || at.Nanos-w.saved.Nanos < saveAge) {
-		return nil
-	}
-	return w.save(batch)
 }
 
-func (w *watch) save(to pebble.Writer) error {
+// due is given the number of events that the history holds.
+func (w *watch) due(held int64) bool {
+	unsaved, rested := w.db.Revision()-w.saved.Revision, time.Since(w.savedAt)
+	switch {
+	case unsaved == 0:
+		return false
+	case rested >= saveEvery, rested >= max(leastRest, saveRest*w.took) && unsaved > held/saveShare:
+		return true
+	}
+	return w.detector != nil && unsaved >= savePerObject*int64(w.detector.Size()) &&
+		(unsaved >= saveEvents || w.detector.At.Nanos-w.saved.Nanos >= saveAge)
+}
+
+// save needs a detector that is at the cursor. It has the database flushed, and does not wait for that.
+func (w *watch) save() error {
+	began := time.Now()
 	saved, err := w.detector.Save()
 	if err != nil {
 		return fmt.Errorf("save the open incidents: %w", err)
 	}
+	w.savedAt, w.took = time.Now(), time.Since(began)
+	if !w.db.folder.fits(int64(len(saved))) {
+		return errNoRoom
+	}
+	batch := w.db.pebble.NewBatch()
+	_ = batch.Set([]byte(detectorKey), saved, nil)
+	setNumber(batch, savedKey, w.detector.At.Revision)
+	if err := commit(batch); err != nil {
+		return err
+	}
+	flushed, err := w.db.pebble.AsyncFlush()
+	if err != nil {
+		return err
+	}
 	w.saved = w.detector.At
-	return to.Set([]byte(detectorKey), saved, pebble.NoSync)
+	w.db.Durable() // It takes note of the last flush, before that is forgotten.
+	w.db.saving.Lock()
+	defer w.db.saving.Unlock()
+	w.db.saved, w.db.flushed = w.saved.Revision, flushed
+	return nil
 }
 
 // close saves nothing that a failed batch has put ahead of the cursor.
@@ -86,28 +131,5 @@ func (w *watch) close() error {
 	if w.detector == nil || w.detector.At == w.saved || w.detector.At.Revision != w.db.Revision() {
 		return nil
 	}
-	return w.save(w.db.pebble)
-}
-
-// file cannot fail, since the batch is not indexed.
-func file(batch *pebble.Batch, entry *trouble.Entry) {
-	var c codec.Codec
-	entry.Code(&c)
-	_ = batch.Set(entriesKey(entry.ID).number(entry.Revision), c.Out, nil)
-	if entry.Revision != entry.Opened && !entry.Resolved {
-		return
-	}
-	_ = batch.Set(newKey(newsSpace).number(entry.Revision).text(entry.ID), nil, nil)
-	interval := func(level byte) key { return levelKey(incidentSpace, level).number(entry.Opened).text(entry.ID) }
-	if !entry.Resolved {
-		_ = batch.Set(interval(openLevel), nil, nil)
-		return
-	}
-	length, c := entry.Revision-entry.Opened, codec.Codec{}
-	c.Int64(&length)
-	// Every question steps over a deletion until it is compacted away.
-	if length > 0 {
-		_ = batch.Delete(interval(openLevel), nil)
-	}
-	_ = batch.Set(interval(levelOf(length)), c.Out, nil)
+	return w.save()
 }

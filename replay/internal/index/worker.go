@@ -13,23 +13,28 @@ import (
 
 // worker folds the changes of its share of the objects into a batch.
 type worker struct {
-	db    *DB
-	queue []*task
-	batch pebble.Batch
-	// The live objects that have changed since the writer started, by the revision
-	// that created them. So what is missing here is committed, and can be read back.
-	pods      map[int64]livePod
-	standings map[int64]string
+	db      *DB
+	queue   []*task
+	batch   pebble.Batch
+	ledgers ledgers
+	// The live objects that have changed of late. What is missing here is committed, and can be read back.
+	pods      recent[livePod]
+	standings recent[string]
 
 	// These are kept only to be used again.
 	pod    fold.Pod
+	differ fold.Differ
+	key    key
 	buffer []byte
 }
 
 // task is a change, and what a worker has read from it for the detector.
 type task struct {
 	*store.Change
-	sight trouble.Sight
+	// first means that nothing earlier is known of the object.
+	first  bool
+	sight  trouble.Sight
+	status podstatus.Pod
 }
 
 type livePod struct {
@@ -37,13 +42,19 @@ type livePod struct {
 	tail
 }
 
+func isReport(resource string) bool {
+	return resource == "events" || resource == "events.events.k8s.io"
+}
+
 func (w *worker) drain() (err error) {
+	w.pods.age()
+	w.standings.age()
 	for _, change := range w.queue {
-		switch change.Key.Resource {
-		case events.GapResource:
-		case "pods":
+		switch resource := change.Key.Resource; {
+		case resource == events.GapResource:
+		case resource == "pods":
 			err = w.foldPod(change)
-		case "events", "events.events.k8s.io":
+		case isReport(resource):
 			w.addReport(change)
 		default:
 			err = w.foldStanding(change)
@@ -52,6 +63,7 @@ func (w *worker) drain() (err error) {
 			return err
 		}
 	}
+	w.ledgers.mergeInto(&w.batch)
 	clear(w.queue)
 	w.queue = w.queue[:0]
 	return nil
@@ -59,53 +71,57 @@ func (w *worker) drain() (err error) {
 
 func (w *worker) foldPod(change *task) error {
 	id := PodID{change.Key.Namespace, change.Key.Name, change.CreateRevision}
-	live, err := w.recall(id, change.Revision)
+	live, err := w.recall(id, change)
 	if err != nil {
 		return err
 	}
-	pod, status := &w.pod, podstatus.Read(change.Object)
-	change.sight = trouble.OfPod(status)
-	step := pod.Next(&change.Event, status)
+	pod := &w.pod
+	change.status.Read(change.Object)
+	change.sight = trouble.OfPod(&change.status)
+	step := w.differ.Next(pod, &change.Event, &change.status)
 	if len(step.Edits) == 0 && !step.Deleted {
 		return nil
 	}
 
-	c := w.packing()
 	if live.steps == 0 || live.steps == chunkSteps {
 		live.tail = tail{offset: change.Revision - id.Created}
-		pod.Code(&c)
 	}
-	step.Code(&c, pod.Last)
-	w.merge(podKey(id).number(live.offset), &c)
+	w.key = w.key[:0].pod(id).number(live.offset)
+	chunk := w.ledgers.under(w.key, id.Created+live.offset, 0)
+	if live.steps == 0 {
+		pod.Code(&chunk.Texts)
+	}
+	step.Code(chunk)
 	live.steps++
-	pod.Apply(&step)
-	w.fileNames(id, pod)
+	pod.Apply(step)
+	w.fileNames(id, pod, change.first)
 
 	switch life := (Interval{PodID: id, Node: pod.Node()}); {
 	case pod.Deleted:
 		w.closeInterval(lifeSpace, life, change.Revision)
-		delete(w.pods, id.Created)
+		w.pods.forget(id.Created)
 		return nil
-	case change.Revision == id.Created || pod.Began(fold.NodeTrack):
+	case change.first || pod.Began(fold.NodeTrack):
 		w.putInterval(lifeSpace, openLevel, life)
 	}
 	w.remember(id, live.tail)
 	return nil
 }
 
-// recall sets w.pod to the pod's state before a revision.
-func (w *worker) recall(id PodID, revision int64) (live livePod, err error) {
-	live, known := w.pods[id.Created]
+// recall sets w.pod to the pod's state before a change.
+func (w *worker) recall(id PodID, change *task) (live livePod, err error) {
+	live, known := w.pods.get(id.Created)
 	switch {
 	case known:
 		c := codec.Reading(live.packed, 0)
 		w.pod.Code(&c)
-	case revision == id.Created:
+	case change.first:
 		w.pod = fold.Pod{Tracks: w.pod.Tracks[:0]}
 	default:
 		err = w.db.Read(func(r *Reader) error {
 			var pod *fold.Pod
-			pod, live.tail = r.replay(id, revision, revision, nil)
+			pod, live.tail = r.replay(id, change.Revision, change.Revision, nil)
+			r.require(pod.Last.Revision != 0)
 			w.pod = *pod
 			return nil
 		})
@@ -117,44 +133,49 @@ func (w *worker) recall(id PodID, revision int64) (live livePod, err error) {
 func (w *worker) remember(id PodID, end tail) {
 	c := w.packing()
 	w.pod.Code(&c)
-	w.pods[id.Created] = livePod{string(w.packed(&c)), end}
+	w.pods.put(id.Created, livePod{string(w.packed(&c)), end})
 }
 
 // fileNames lets a pod be found by its own name and by its owner's.
-func (w *worker) fileNames(id PodID, pod *fold.Pod) {
-	if pod.Last.Revision == id.Created {
-		w.set(memberKey(id.Name, id.Namespace, ""), nil)
+func (w *worker) fileNames(id PodID, pod *fold.Pod, first bool) {
+	if first {
+		w.set(memberKey(id.Name, id.Namespace, ""), eraOf(pod.Last.Revision))
 	}
 	if !pod.Began(fold.OwnerTrack) && !pod.Began(fold.LabelsTrack) {
 		return
 	}
 	if owner := pod.Owner(); owner.Name != "" {
-		w.set(memberKey(owner.Name, id.Namespace, id.Name), nil)
+		w.set(memberKey(owner.Name, id.Namespace, id.Name), eraOf(pod.Last.Revision))
 		if deployment := pod.Deployment(); deployment != "" {
-			w.set(memberKey(deployment, id.Namespace, owner.Name), nil)
+			w.set(memberKey(deployment, id.Namespace, owner.Name), eraOf(pod.Last.Revision))
 		}
 	}
 }
 
+// repeatsReport is true of an Event's expiry, which has its last version.
+func repeatsReport(change *store.Change) bool {
+	return change.Type == events.Deleted && change.Revision != change.CreateRevision
+}
+
 func (w *worker) addReport(change *task) {
-	// An Event's expiry repeats its last version.
-	if change.Type == events.Deleted && change.Revision != change.CreateRevision {
+	if repeatsReport(change.Change) {
 		return
 	}
 	about, report := fold.ReadReport(&change.Event)
 	change.sight = trouble.OfReport(about, report)
-	period, c := report.Seen.Nanos>>periodBits, w.packing()
-	report.Code(&c, period<<periodBits)
-	w.merge(subjectKey(reportTag, about).number(period), &c)
+	period := report.Seen.Nanos >> periodBits
+	w.key = w.key[:0].subject(reportTag, &about).number(period)
+	report.Code(w.ledgers.under(w.key, 0, period<<periodBits), &about)
 }
 
 func (w *worker) foldStanding(change *task) error {
 	subject, standing := fold.ReadStanding(&change.Event)
 	change.sight = trouble.OfStanding(&change.Event, subject, standing)
 	var previous fold.Standing
-	first := change.Revision == change.CreateRevision
-	if packed, known := w.standings[change.CreateRevision]; known {
-		c := codec.Reading(packed, 0)
+	first := change.first
+	before, known := w.standings.get(change.CreateRevision)
+	if known {
+		c := codec.Reading(before, 0)
 		previous.Code(&c)
 	} else if !first {
 		if err := w.db.Read(func(r *Reader) error {
@@ -173,16 +194,16 @@ func (w *worker) foldStanding(change *task) error {
 	standing.Code(&c)
 	packed := w.packed(&c)
 	if standing.Gone {
-		delete(w.standings, change.CreateRevision)
-	} else if w.standings[change.CreateRevision] != string(packed) {
-		w.standings[change.CreateRevision] = string(packed)
+		w.standings.forget(change.CreateRevision)
+	} else if before != string(packed) {
+		w.standings.put(change.CreateRevision, string(packed))
 	}
 	if !first && standing == previous {
 		return nil
 	}
 	w.set(subjectKey(standingTag, subject).number(change.Time.UnixNano()).number(change.Revision), packed)
 	if standing.Controller != previous.Controller {
-		w.set(memberKey(standing.Controller.Name, subject.Namespace, subject.Name), nil)
+		w.set(memberKey(standing.Controller.Name, subject.Namespace, subject.Name), eraOf(change.Revision))
 	}
 
 	silent := standing.Silent && !standing.Gone
@@ -198,14 +219,23 @@ func silenceOf(node fold.Subject, standing fold.Standing) Interval {
 	return Interval{PodID: PodID{Created: standing.Since.Revision}, Node: node.Name}
 }
 
+// intervalKey names the node of a silence, since all that a history begins with share a revision.
+func intervalKey(space, level byte, interval Interval) key {
+	at := levelKey(space, level).number(interval.Created + interval.length)
+	if space == silenceSpace {
+		return at.text(interval.Node)
+	}
+	return at
+}
+
 func (w *worker) putInterval(space, level byte, interval Interval) {
 	c := w.packing()
 	interval.code(&c)
-	w.set(levelKey(space, level).number(interval.Created), w.packed(&c))
+	w.set(intervalKey(space, level, interval), w.packed(&c))
 }
 
 func (w *worker) closeInterval(space byte, interval Interval, revision int64) {
-	_ = w.batch.Delete(levelKey(space, openLevel).number(interval.Created), nil)
+	_ = w.batch.Delete(intervalKey(space, openLevel, interval), nil)
 	interval.length = revision - interval.Created
 	w.putInterval(space, levelOf(interval.length), interval)
 }
@@ -219,5 +249,4 @@ func (w *worker) packed(c *codec.Codec) []byte {
 }
 
 // Only an indexed batch can fail to take a write.
-func (w *worker) set(at key, value []byte)     { _ = w.batch.Set(at, value, nil) }
-func (w *worker) merge(at key, c *codec.Codec) { _ = w.batch.Merge(at, w.packed(c), nil) }
+func (w *worker) set(at key, value []byte) { _ = w.batch.Set(at, value, nil) }

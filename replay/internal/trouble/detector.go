@@ -1,8 +1,6 @@
 package trouble
 
 import (
-	"bytes"
-	"encoding/gob"
 	"strings"
 	"time"
 
@@ -24,6 +22,9 @@ type Detector struct {
 	// in an incident depends on which unrelated event came next.
 	now     int64
 	entries []*Entry
+	// seeding means that every object is seen for the first time, whenever it was created.
+	seeding   bool
+	lastOwner podstatus.Reference
 }
 
 // memory is what Save keeps. The rest of a Detector follows from it.
@@ -42,41 +43,6 @@ type memory struct {
 
 type podName struct{ namespace, name string }
 
-// Load returns the detector that was saved, or a new one if saved is empty.
-func Load(saved []byte) (*Detector, error) {
-	d := &Detector{named: map[podName]*pod{}, memory: memory{
-		Pods: map[int64]*pod{}, Nodes: map[string]*node{}, Jobs: map[string]*job{},
-		Controllers: map[string]podstatus.Reference{}, Open: map[incidentKey]*incident{},
-	}}
-	if len(saved) == 0 {
-		return d, nil
-	}
-	if err := gob.NewDecoder(bytes.NewReader(saved)).Decode(&d.memory); err != nil {
-		return nil, err
-	}
-	d.now = d.At.Nanos
-	for _, n := range d.Nodes {
-		d.adoptNode(n)
-	}
-	for _, j := range d.Jobs {
-		d.adoptJob(j)
-	}
-	for _, p := range d.Pods {
-		d.adoptPod(p)
-	}
-	for _, i := range d.Open {
-		d.adoptIncident(i)
-	}
-	return d, nil
-}
-
-// Save returns what Load needs to carry on.
-func (d *Detector) Save() ([]byte, error) {
-	var saved bytes.Buffer
-	err := gob.NewEncoder(&saved).Encode(&d.memory)
-	return saved.Bytes(), err
-}
-
 // Size is the number of objects that the detector holds.
 func (d *Detector) Size() int {
 	return len(d.Pods) + len(d.Nodes) + len(d.Jobs) + len(d.Controllers) + len(d.Open)
@@ -90,18 +56,36 @@ func (d *Detector) See(change *store.Change, sight Sight) []*Entry {
 		d.HeldUntil = d.At.Nanos + gapSettling
 	}
 	d.ring()
+	d.see(change, sight)
+	d.ring()
+	return d.entries
+}
+
+// Seed shows a new detector one of the objects with which a history begins. All
+// of them must have the same revision and time, and pods should come last.
+func (d *Detector) Seed(change *store.Change, sight Sight) {
+	d.At, d.now, d.seeding = fold.StampOf(&change.Event), change.Time.UnixNano(), true
+	d.see(change, sight)
+}
+
+// Seeded follows the last Seed, if any, and returns what See would for all of them together.
+func (d *Detector) Seeded(at fold.Stamp) []*Entry {
+	d.At, d.seeding = at, false
+	d.ring()
+	return d.entries
+}
+
+func (d *Detector) see(change *store.Change, sight Sight) {
 	switch gone := change.Type == events.Deleted; {
 	case sight.pod != nil:
 		d.seePod(change, sight.pod)
 	case sight.node != nil:
 		d.seeNode(change.Key.Name, sight.node, gone)
-	case sight.owner != nil:
-		d.seeOwner(sight.owner, gone)
+	case sight.owner.Name != "":
+		d.seeOwner(&sight.owner, gone)
 	case sight.report != nil && (!gone || change.Revision == change.CreateRevision):
 		d.seeReport(sight.report)
 	}
-	d.ring()
-	return d.entries
 }
 
 func (d *Detector) ring() {

@@ -49,7 +49,8 @@ type Entry struct {
 // entry but the first, the Entry must hold an earlier one.
 func (e *Entry) Code(c *codec.Codec) {
 	if c.Offset(&e.Opened, e.Revision); e.Opened == e.Revision {
-		c.Text(&e.Cause, &e.Subject.Kind, &e.Subject.Namespace, &e.Subject.Name, &e.Subject.UID)
+		c.Text(&e.Cause, &e.Subject.Kind, &e.Subject.Namespace, &e.Subject.Name)
+		c.UID(&e.Subject.UID)
 		c.Offset(&e.From.Revision, e.Opened)
 		c.Int64(&e.From.Nanos)
 		c.Flags(&e.From.Earlier)

@@ -157,7 +157,11 @@ func (d *Detector) findOwners(p *pod, s *podstatus.Pod) {
 	// A static pod names its node as its owner.
 	if s.Controller.Name != "" && s.Controller.Kind != "Node" && s.Controller != p.Owner {
 		d.leaveJob(p)
-		p.Owner = cloned(s.Controller)
+		// An owner's pods come together, and so can share its texts.
+		if d.lastOwner != s.Controller {
+			d.lastOwner = cloned(s.Controller)
+		}
+		p.Owner = d.lastOwner
 		p.Top = p.Owner
 		hash := podstatus.Lookup(s.Labels, "pod-template-hash")
 		if name, hashed := strings.CutSuffix(p.Owner.Name, "-"+hash); hashed && p.Owner.Kind == "ReplicaSet" {

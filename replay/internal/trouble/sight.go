@@ -16,7 +16,7 @@ type Sight struct {
 	pod    *podstatus.Pod
 	report *reportSight
 	node   *nodeSight
-	owner  *ownerSight
+	owner  ownerSight
 }
 
 type reportSight struct {
@@ -72,7 +72,7 @@ func OfStanding(event *events.Event, subject fold.Subject, standing fold.Standin
 	if event.Key.Resource == "nodes" {
 		return Sight{node: readNode(event.Object, standing.Deleting)}
 	}
-	owner := &ownerSight{Subject: subject, controller: standing.Controller, failed: standing.Failure != ""}
+	owner := ownerSight{Subject: subject, controller: standing.Controller, failed: standing.Failure != ""}
 	if owner.failed {
 		owner.failedAt = nanos(gjson.GetBytes(event.Object, `status.conditions.#(type%"Fail*").lastTransitionTime`).Time())
 	}

@@ -15,7 +15,9 @@ type trouble struct {
 	Calm int64
 }
 
-func (d *Detector) onset(p *pod) Onset { return Onset{d.At, d.At.Revision == p.Created} }
+func (d *Detector) onset(p *pod) Onset {
+	return Onset{d.At, d.At.Revision == p.Created || d.seeding}
+}
 
 func (p *pod) find(match func(*trouble) bool) *trouble {
 	if at := slices.IndexFunc(p.Troubles, match); at >= 0 {

@@ -1,0 +1,129 @@
+package index
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/podstatus"
+	"github.com/podtape/podtape/replay/internal/codec"
+	"github.com/podtape/podtape/replay/internal/fold"
+	"github.com/podtape/podtape/replay/internal/trouble"
+	"github.com/podtape/podtape/store"
+)
+
+// Tables returns the paths of the files that hold the records.
+func (db *DB) Tables() (paths []string, err error) {
+	levels, err := db.pebble.SSTables()
+	for _, table := range slices.Concat(levels...) {
+		paths = append(paths, filepath.Join(db.Dir, table.BackingSSTNum.String()+".sst"))
+	}
+	return paths, err
+}
+
+// CheckTable reads a table from the disk, past the cache, and tests every checksum.
+// One that has since been compacted away passes.
+func CheckTable(ctx context.Context, path string) error {
+	file, err := vfs.Default.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	readable, err := sstable.NewSimpleReadable(file)
+	if err != nil {
+		return errors.Join(err, file.Close())
+	}
+	options := pebble.Options{Merger: ledgerMerger}
+	options.EnsureDefaults()
+	table, err := sstable.NewReader(ctx, readable, options.MakeReaderOptions())
+	if err != nil {
+		return errors.Join(err, readable.Close())
+	}
+	return errors.Join(table.ValidateBlockChecksums(), table.Close())
+}
+
+// Audit compares a database with the history that it was derived from.
+type Audit struct {
+	// Detector, if not nil, has seen all changes so far, and has the incidents compared too.
+	Detector *trouble.Detector
+	differ   fold.Differ
+}
+
+// Check returns what the database has wrong about the next change, or cannot read.
+func (a *Audit) Check(r *Reader, change *store.Change) (affected []string) {
+	verdict := func(agrees bool, format string, args ...any) {
+		if what := fmt.Sprintf(format, args...); r.err != nil {
+			affected = append(affected, what+" cannot be read")
+		} else if !agrees {
+			affected = append(affected, what+" does not agree with the history")
+		}
+		// Damage to one block should hide nothing in the others.
+		r.err = nil
+	}
+	switch resource := change.Key.Resource; {
+	case resource == events.GapResource:
+	case resource == "pods":
+		verdict(a.pod(r, change), "the timeline of %s", change.Key)
+	case !isReport(resource):
+		verdict(agreesOnStanding(r, change), "what is kept of %s", change.Key)
+	case !repeatsReport(change):
+		about, report := fold.ReadReport(&change.Event)
+		verdict(slices.ContainsFunc(r.Reports(about, change.Time, change.Time, change.Revision), func(kept fold.Report) bool {
+			return kept.Reason == report.Reason && kept.Message == report.Message && kept.Count == report.Count
+		}), "the list of Events about %s %s/%s", about.Kind, about.Namespace, about.Name)
+	}
+	if a.Detector != nil {
+		for _, entry := range a.Detector.See(change, trouble.Read(&change.Event)) {
+			var c codec.Codec
+			entry.Code(&c)
+			filed := r.any(entriesKey(entry.ID).number(entry.Revision)) && slices.Equal(r.it.Value(), c.Out)
+			verdict(filed, "incident %s", entry.ID)
+		}
+	}
+	return affected
+}
+
+// pod holds that a version has nothing to add to the timeline as of its own revision, and that the pod can be found.
+func (a *Audit) pod(r *Reader, change *store.Change) bool {
+	id := PodID{change.Key.Namespace, change.Key.Name, change.CreateRevision}
+	pod := r.Replay(id, change.Revision, change.Revision, nil)
+	step := a.differ.Next(pod, &change.Event, podstatus.Read(change.Object))
+	switch {
+	case len(step.Edits) > 0 || step.Deleted != pod.Deleted || pod.Last.Revision == step.Revision && pod.Last != step.Stamp:
+		return false
+	case pod.Deleted:
+		return r.any(levelKey(lifeSpace, levelOf(change.Revision-id.Created)).number(change.Revision))
+	}
+	return change.Revision != id.Created || r.any(memberKey(id.Name, id.Namespace, ""))
+}
+
+func agreesOnStanding(r *Reader, change *store.Change) bool {
+	subject, standing := fold.ReadStanding(&change.Event)
+	kept, known := r.Standing(subject, fold.StampOf(&change.Event))
+	return known && standing.After(kept.Standing) == kept.Standing
+}
+
+// CheckIncidents returns those of the stored incidents that cannot be read, and
+// says so if the open ones cannot. It serves where there is no Detector to compare them with.
+func (r *Reader) CheckIncidents() (affected []string) {
+	for found := range r.scan(key{entrySpace}, key{entrySpace + 1}) {
+		entry, c := trouble.Entry{Revision: found.lastNumber(0)}, r.value()
+		if entry.Code(&c); c.Bad() {
+			affected = append(affected, fmt.Sprintf("incident %s cannot be read", hex.EncodeToString(found[1:][:idBytes])))
+		}
+	}
+	if _, err := r.detector(); err != nil || r.err != nil {
+		affected, r.err = append(affected, "the incidents cannot all be read"), nil
+	}
+	return affected
+}

@@ -1,0 +1,63 @@
+package index
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+const tableBytes = 4 << 20
+
+// Compact merges all that has been written into the last level, where it is smallest
+// and quickest to read, and where what was deleted is gone. It goes a table
+// at a time, so that it needs little room, and stops early if even that is lacking.
+func (db *DB) Compact(ctx context.Context) error {
+	if err := db.flush(); err != nil {
+		return err
+	}
+	levels, err := db.pebble.SSTables()
+	if err != nil {
+		return err
+	}
+	var ends []key
+	for _, table := range levels[len(levels)-1] {
+		ends = append(ends, slices.Clone(table.Largest.UserKey))
+	}
+	ends = append(ends[:max(len(ends)-1, 0)], key{0xff})
+	upper, last := sizes(levels)
+	from := key{0}
+	for _, end := range ends {
+		if !db.folder.fits(upper + min(last, tableBytes)) {
+			return errNoRoom
+		}
+		if err := db.pebble.Compact(ctx, from, end, false); pebble.IsCorruptionError(err) {
+			return fmt.Errorf("%w: %w", ErrDamaged, err)
+		} else if err != nil {
+			return fmt.Errorf("compact the timelines: %w", err)
+		}
+		from = append(end, 0)
+	}
+	return nil
+}
+
+// scattered reports whether enough lies above the last level to be worth a Compact.
+func (db *DB) scattered() bool {
+	levels, err := db.pebble.SSTables()
+	if err != nil {
+		return false
+	}
+	upper, last := sizes(levels)
+	return upper > max(last/2, 1<<20)
+}
+
+func sizes(levels [][]pebble.SSTableInfo) (upper, last int64) {
+	for _, tables := range levels {
+		upper, last = upper+last, 0
+		for _, table := range tables {
+			last += int64(table.Size)
+		}
+	}
+	return upper, last
+}

@@ -1,0 +1,40 @@
+package index
+
+// recentObjects is how many pods, and how many other objects, the workers together
+// are sure to remember. They hold twice that at most.
+const recentObjects = 16 << 10
+
+// recent remembers the objects that were last used, by the revision that created each.
+type recent[T any] struct {
+	limit      int
+	young, old map[int64]T
+}
+
+func newRecent[T any](limit int) recent[T] { return recent[T]{limit: limit, young: map[int64]T{}} }
+
+func (r *recent[T]) get(created int64) (T, bool) {
+	value, known := r.young[created]
+	if !known {
+		if value, known = r.old[created]; known {
+			r.put(created, value)
+		}
+	}
+	return value, known
+}
+
+func (r *recent[T]) put(created int64, value T) {
+	r.young[created] = value
+	delete(r.old, created)
+}
+
+func (r *recent[T]) forget(created int64) {
+	delete(r.young, created)
+	delete(r.old, created)
+}
+
+// age may forget anything, so it must come between batches.
+func (r *recent[T]) age() {
+	if len(r.young) >= r.limit {
+		r.young, r.old = map[int64]T{}, r.young
+	}
+}

@@ -1,0 +1,81 @@
+package index
+
+import (
+	"context"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/replay/internal/fold"
+	"github.com/podtape/podtape/store"
+)
+
+// HorizonOf returns the oldest revision whose state a history holds. It is zero if nothing has expired.
+func HorizonOf(info store.Info) int64 { return max(info.FirstRevision-1, 0) }
+
+// Seed starts a blank database with what was alive at the history's horizon, as if a first list
+// had found it then. It does nothing to any other database, or if nothing has expired.
+//
+// The cursor moves last. So a seeding that is cut short leaves a database whose place has expired.
+func (w *Writer) Seed(ctx context.Context) error {
+	info := w.history.Info()
+	horizon := HorizonOf(info)
+	if !w.db.blank || horizon == 0 {
+		return nil
+	}
+	moment, err := w.history.TimeOf(horizon)
+	if err != nil {
+		return err
+	}
+	if err := w.watch.resume(ctx); err != nil {
+		return err
+	}
+	var page []store.Change
+	foldPage := func() error {
+		defer func() { page = page[:0] }()
+		return w.fold(page, true, func(tasks []task, _ *pebble.Batch) {
+			for i := range tasks {
+				w.watch.detector.Seed(tasks[i].Change, tasks[i].sight)
+			}
+		})
+	}
+	for _, resource := range seedOrder(info.Resources) {
+		for object, err := range w.history.List(ctx, store.Within(resource, ""), horizon) {
+			if err == nil && len(page) == batchChanges {
+				err = foldPage()
+			}
+			if err != nil {
+				return err
+			}
+			event := events.Event{Revision: horizon, Time: moment, Type: events.Added, Inferred: true, Key: object.Key, Object: object.JSON}
+			page = append(page, store.Change{Event: event, CreateRevision: object.CreateRevision})
+		}
+	}
+	if err := foldPage(); err != nil {
+		return err
+	}
+
+	batch := w.db.pebble.NewBatch()
+	for _, entry := range w.watch.detector.Seeded(fold.Stamp{Revision: horizon, Nanos: moment.UnixNano()}) {
+		file(batch, entry)
+	}
+	for _, name := range []string{cursorKey, horizonKey, sweptKey} {
+		setNumber(batch, name, horizon)
+	}
+	if err := commit(batch); err != nil {
+		return err
+	}
+	w.db.swept = horizon
+	w.db.horizon.Store(horizon)
+	w.db.revision.Store(horizon)
+	return w.watch.save()
+}
+
+// seedOrder puts pods after their owners and nodes, and leaves out Events, which tell of what has expired.
+func seedOrder(resources []store.Resource) (names []string) {
+	for _, resource := range resources {
+		names = append(names, resource.Name)
+	}
+	return append(slices.DeleteFunc(names, func(name string) bool { return name == "pods" || name == events.GapResource || isReport(name) }), "pods")
+}

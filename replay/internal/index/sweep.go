@@ -1,0 +1,169 @@
+package index
+
+import (
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/podtape/podtape/replay/internal/codec"
+	"github.com/podtape/podtape/replay/internal/fold"
+	"github.com/podtape/podtape/replay/internal/trouble"
+)
+
+// lookBack is more than any answer looks before its window for an Event or a standing.
+const lookBack = time.Minute
+
+// sweep is one pass over the database, which deletes what no question from a horizon on can need.
+type sweep struct {
+	horizon int64
+	// before is the time before which only the last standing is kept, and no report.
+	before int64
+	stages []stage
+	from   key
+	// owners holds the series of the standings that the pods at the horizon lead to.
+	// Such a pod can outlive its owner or its node.
+	owners map[string]bool
+}
+
+// stage has each series in a space judged. It returns the records that can go.
+type stage struct {
+	space byte
+	judge func(r *Reader, series []record) []record
+}
+
+func newSweep(horizon int64, firstTime time.Time) *sweep {
+	s := &sweep{horizon: horizon, before: nanosOf(firstTime.Add(-lookBack)), owners: map[string]bool{}}
+	s.stages = []stage{
+		{subjectSpace, s.podsAndReports}, {subjectSpace, s.standings}, {nameSpace, s.names}, {entrySpace, s.entries},
+		{newsSpace, s.news}, {lifeSpace, s.intervals}, {silenceSpace, s.intervals}, {incidentSpace, s.intervals},
+	}
+	return s
+}
+
+func (s *sweep) done() bool { return len(s.stages) == 0 }
+
+// step must be committed before the next, which may rely on what it deleted.
+func (s *sweep) step(r *Reader, batch *pebble.Batch, budget int) {
+	now := s.stages[0]
+	if s.from == nil {
+		s.from = key{now.space}
+	}
+	var page [][]record
+	if page, s.from = r.page(s.from, budget); s.from == nil {
+		s.stages = s.stages[1:]
+	}
+	for _, series := range page {
+		for _, expired := range now.judge(r, series) {
+			_ = batch.Delete(expired.key, nil) // Only an indexed batch can fail.
+		}
+	}
+}
+
+// leading returns the records from the first on whose keys are old.
+func leading(series []record, old func(key) bool) []record {
+	if end := slices.IndexFunc(series, func(r record) bool { return !old(r.key) }); end >= 0 {
+		return series[:end]
+	}
+	return series
+}
+
+func (s *sweep) podsAndReports(r *Reader, series []record) []record {
+	switch series[0].key.tag() {
+	case reportTag:
+		return leading(series, func(period key) bool { return period.lastNumber(0) < s.before>>periodBits })
+	case standingTag:
+		return nil
+	}
+	old := leading(series, func(chunk key) bool { return chunk.lastNumber(1)+chunk.lastNumber(0) <= s.horizon })
+	if len(old) == 0 {
+		return nil
+	}
+	id := podOf(series[0].key)
+	pod := r.Replay(id, s.horizon, s.horizon, nil)
+	if pod.Deleted {
+		return series
+	}
+	s.owners[string(subjectKey(standingTag, fold.NodeSubject(pod.Node())))] = true
+	s.keepOwners(r, fold.Subject{Namespace: id.Namespace, Reference: pod.Owner()})
+	return old[:len(old)-1]
+}
+
+// keepOwners tries both scopes, since a reference does not say whether it is cluster-scoped.
+func (s *sweep) keepOwners(r *Reader, owner fold.Subject) {
+	for _, owner.Namespace = range []string{owner.Namespace, ""} {
+		series := string(subjectKey(standingTag, owner))
+		if owner.Name == "" || s.owners[series] {
+			return
+		}
+		s.owners[series] = true
+		if standing, known := r.Standing(owner, endOfTime); known {
+			s.keepOwners(r, fold.Subject{Namespace: owner.Namespace, Reference: standing.Controller})
+			return
+		}
+	}
+}
+
+func (s *sweep) standings(r *Reader, series []record) []record {
+	if series[0].key.tag() != standingTag {
+		return nil
+	}
+	old := leading(series, func(dated key) bool { return dated.lastNumber(1) < s.before })
+	if len(old) == 0 {
+		return nil
+	}
+	var last fold.Standing
+	c := codec.Reading(old[len(old)-1].value, 0)
+	if last.Code(&c); r.check(&c) && last.Gone && !s.owners[string(series[0].key.series())] {
+		return old
+	}
+	return old[:len(old)-1]
+}
+
+// names keeps a name while anything is known under it. The era spares most of them the search.
+func (s *sweep) names(r *Reader, series []record) []record {
+	var era int64
+	c := codec.Reading(series[0].value, 0)
+	if c.Int64(&era); !r.check(&c) || era > s.horizon>>eraBits {
+		return nil
+	}
+	parts := series[0].key.texts(3)
+	name, namespace, member := parts[0], parts[1], parts[2]
+	if member == "" && r.any(livesKey(namespace, name)) {
+		return nil
+	}
+	// A ReplicaSet that was not recorded is known only as an owner.
+	if member != "" && (r.any(newKey(subjectSpace).text(namespace, member)) || member != name && r.any(newKey(nameSpace).text(member, namespace))) {
+		return nil
+	}
+	return series
+}
+
+func (r *Reader) any(prefix key) bool { return r.first(prefix, prefix.end()) }
+
+// entries keeps, of an incident that reaches past the horizon, what Reader.Incident reads.
+func (s *sweep) entries(r *Reader, series []record) (expired []record) {
+	old := leading(series, func(entry key) bool { return entry.lastNumber(0) <= s.horizon })
+	for i, packed := range old {
+		entry, c := trouble.Entry{Revision: packed.key.lastNumber(0)}, codec.Reading(packed.value, 0)
+		switch entry.Code(&c); {
+		case !r.check(&c):
+		case entry.Resolved && i == len(series)-1:
+			return series
+		case entry.Opened != entry.Revision && len(entry.Joined) == 0 && i < len(old)-1:
+			expired = append(expired, packed)
+		}
+	}
+	return expired
+}
+
+func (s *sweep) news(_ *Reader, series []record) []record {
+	return leading(series, func(news key) bool { return news[:len(news)-idBytes].lastNumber(0) <= s.horizon })
+}
+
+func (s *sweep) intervals(_ *Reader, series []record) []record {
+	return leading(series, func(interval key) bool {
+		level, end, _ := interval.levelled()
+		return level != openLevel && end <= s.horizon
+	})
+}

@@ -1,0 +1,150 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/podtape/podtape/replay/internal/index"
+	"github.com/podtape/podtape/replay/internal/trouble"
+	"github.com/podtape/podtape/store"
+)
+
+const (
+	// maxFindings is how many findings are spelled out.
+	maxFindings = 100
+	auditPage   = 1024
+)
+
+// Verify waits for the workers, tests every checksum of the timelines, and compares them
+// with each event held. It returns a sentence for each file, pod or incident that is
+// affected, up to 100, and none if all is well. If there is any, a rebuild has begun.
+//
+// An error means that the check could not be finished, as when the history itself is damaged.
+func (t *Timelines) Verify(ctx context.Context) ([]string, error) {
+	v := verification{Timelines: t}
+	for err := errReplaced; errors.Is(err, errReplaced) && len(v.findings) == 0; {
+		if err = v.run(ctx); errors.Is(err, index.ErrDamaged) {
+			v.note(err.Error())
+		} else if err != nil && !errors.Is(err, errReplaced) {
+			return v.findings, err
+		}
+	}
+	if len(v.findings) == 0 {
+		return nil, nil
+	}
+	return v.findings, t.restart(func() error { return t.discard(v.db, errors.New(v.findings[0])) })
+}
+
+var errReplaced = errors.New("the timelines were replaced")
+
+type verification struct {
+	*Timelines
+	db       *index.DB
+	findings []string
+}
+
+func (v *verification) note(findings ...string) {
+	for _, finding := range findings {
+		switch {
+		case len(v.findings) > maxFindings || slices.Contains(v.findings, finding):
+		case len(v.findings) == maxFindings:
+			v.findings = append(v.findings, "and more")
+		default:
+			v.findings = append(v.findings, finding)
+		}
+	}
+}
+
+// hold keeps the database open for one short step.
+func (v *verification) hold(step func() error) error {
+	v.use.RLock()
+	defer v.use.RUnlock()
+	switch v.db {
+	case v.current, v.previous:
+		return step()
+	}
+	if v.current == nil {
+		return ErrClosed
+	}
+	return errReplaced
+}
+
+func (v *verification) read(step func(*index.Reader)) error {
+	return v.hold(func() error {
+		return v.db.Read(func(r *index.Reader) error {
+			step(r)
+			return nil
+		})
+	})
+}
+
+func (v *verification) run(ctx context.Context) error {
+	// Workers that have stopped leave what they have folded to be checked.
+	head := v.history.Revision()
+	if err := v.await(ctx, func() bool {
+		v.db = v.current
+		return v.db.Revision() >= head
+	}); ctx.Err() != nil || v.db == nil {
+		return err
+	}
+	// The workers would throw away what is damaged before all of it has been named.
+	v.audits.Add(1)
+	defer v.audits.Add(-1)
+	var tables []string
+	if err := v.hold(func() (err error) {
+		tables, err = v.db.Tables()
+		return err
+	}); err != nil {
+		return err
+	}
+	for _, path := range tables {
+		if err := index.CheckTable(ctx, path); ctx.Err() != nil {
+			return ctx.Err()
+		} else if err != nil {
+			v.note(fmt.Sprintf("the file %s is damaged", path))
+		}
+	}
+	if err := v.read(func(r *index.Reader) { v.note(r.CheckIncidents()...) }); err != nil && !errors.Is(err, index.ErrDamaged) {
+		return err
+	}
+	return v.compare(ctx)
+}
+
+// compare goes on from the horizon if that overtakes it.
+func (v *verification) compare(ctx context.Context) (err error) {
+	var audit index.Audit
+	if audit.Detector, err = trouble.Load(nil); err != nil {
+		return err
+	}
+	for next, last := int64(1), v.db.Revision(); len(v.findings) <= maxFindings; {
+		if horizon := index.HorizonOf(v.history.Info()); next <= horizon {
+			next, audit.Detector = horizon+1, nil
+		}
+		if next > last {
+			break
+		}
+		var page []store.Change
+		var affected []string
+		for change, failure := range v.history.Events(ctx, next, min(next+auditPage-1, last), nil) {
+			page, err = append(page, change), failure
+		}
+		if err == nil {
+			err = v.read(func(r *index.Reader) {
+				for i := range page {
+					affected = append(affected, audit.Check(r, &page[i])...)
+				}
+			})
+		}
+		switch {
+		case errors.Is(err, store.ErrCompacted) || v.db.Horizon() >= next:
+		case err != nil && !errors.Is(err, index.ErrDamaged):
+			return err
+		default:
+			v.note(affected...)
+			next += auditPage
+		}
+	}
+	return nil
+}

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,8 +9,8 @@ import (
 
 	"github.com/podtape/podtape/events"
 	"github.com/podtape/podtape/internal/kubejson"
+	"github.com/podtape/podtape/internal/revlog"
 	"github.com/podtape/podtape/store/internal/history"
-	"github.com/podtape/podtape/store/internal/revlog"
 )
 
 const (
@@ -42,7 +41,7 @@ type request struct {
 // Append adds a batch and returns the last revision that it reached. The batch is
 // then durable and visible. Concurrent calls share a sync. Append neither keeps
 // nor changes the caller's memory, and once it has begun to write it no longer
-// heeds ctx, so an error from ctx means that nothing was stored.
+// heeds ctx, so an error from ctx means that nothing was stored. So does ErrDiskFull.
 //
 // Each event needs only an Object. Append sets Revision and Key (see
 // [events.Event.Identify]), and:
@@ -68,6 +67,9 @@ func (s *Store) Append(ctx context.Context, batch Batch) (int64, error) {
 			return 0, fmt.Errorf("%w: %w (event %d of the batch)", ErrInvalidEvent, err, i+1)
 		}
 		r.Events[i] = event
+	}
+	if err := s.room.toAppend(r.size); err != nil {
+		return 0, err
 	}
 	return s.submit(ctx, r)
 }
@@ -165,7 +167,7 @@ func (s *Store) sequence(group []*request) (revlog.Batch, error) {
 				}
 			}
 			if alive != nil && kubejson.Identify(alive).UID != kubejson.Identify(event.Object).UID {
-				add(events.Event{Time: newest, Type: events.Deleted, Inferred: true, Late: event.Late, Key: event.Key, Object: bytes.Clone(alive)})
+				add(events.Event{Time: newest, Type: events.Deleted, Inferred: true, Late: event.Late, Key: event.Key, Object: alive})
 				alive = nil
 			}
 			if event.Type == "" && alive == nil {
@@ -202,7 +204,7 @@ func (s *Store) publish(state *history.State, added []events.Event, versions []h
 	// Appending may write past the end of an older view's slice, which that view never reads.
 	next := &view{State: state, recent: old.recent, recentBytes: old.recentBytes, replaced: make(chan struct{})}
 	for i, event := range added {
-		event.Object = bytes.Clone(event.Object)
+		event.Object = versions[i].Object
 		next.recent = append(next.recent, Change{event, versions[i].CreateRevision, versions[i].Number})
 		next.recentBytes += len(event.Object)
 	}

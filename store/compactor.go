@@ -46,7 +46,7 @@ func (s *Store) compactOnSchedule() {
 		case <-s.compactor.wake:
 		}
 		sealed := len(s.view.Load().Segments) - 1
-		if err := s.compact(s.closing, sealed); err != nil && s.closing.Err() == nil {
+		if err := s.compact(s.closing, sealed); err != nil && s.closing.Err() == nil && !errors.Is(err, ErrDiskFull) {
 			s.options.Logger.Error("compaction failed, and will be tried again", "error", err)
 		}
 	}
@@ -67,6 +67,9 @@ func (s *Store) compact(ctx context.Context, end int) error {
 		c := &s.compactor
 		c.mu.Lock()
 		defer c.mu.Unlock()
+		if err := s.room.toWork(); err != nil {
+			return err
+		}
 		if err := errors.Join(s.dropExpired(ctx), s.trimLog(ctx)); err != nil || end <= c.unmerged {
 			return err
 		}

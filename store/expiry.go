@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -13,13 +14,34 @@ import (
 // earlier fails with ErrCompacted from then on, and a running watch too.
 //
 // Disk is given back a segment at a time (docs/format.md), and before Expire
-// returns. Appends and reads go on meanwhile.
+// returns. Appends and reads go on meanwhile. It works below the free-space floor.
+//
+// A damaged version that outlives the horizon stays damaged, and holds nothing up.
+// If Expire fails with ErrDamaged, the damage is at the horizon: try a later one.
 func (s *Store) Expire(ctx context.Context, revision int64) error {
 	state := s.state()
 	if revision > state.Position.Revision {
 		return futureError(state, revision)
 	}
+	if revision-1 <= state.Expired && !s.history.HoldsExpired(state) {
+		return nil
+	}
+	if err := s.use(s.room.toExpire); err != nil {
+		return err
+	}
 	if revision-1 > state.Expired {
+		// Applying the horizon reads these times. Damage found only then would be in the log, and stop every Open.
+		err := s.read(ctx, 0, 0, func(r *history.Reader) error {
+			if revision-1 <= r.State.Expired {
+				return nil
+			}
+			_, before := r.TimeOf(revision - 1)
+			_, after := r.TimeOf(revision)
+			return cmp.Or(before, after)
+		})
+		if err != nil {
+			return err
+		}
 		if _, err := s.submit(ctx, &request{expired: revision - 1}); err != nil {
 			return err
 		}

@@ -26,8 +26,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/podtape/podtape/internal/revlog"
 	"github.com/podtape/podtape/store/internal/history"
-	"github.com/podtape/podtape/store/internal/revlog"
 )
 
 // Options adjusts Open. The zero value is ready to use.
@@ -74,6 +74,7 @@ type Store struct {
 	view      atomic.Pointer[view]
 	compactor compactor
 	searches  searches
+	room      room
 
 	// closing ends the goroutines and watchers; stop begins it.
 	closing context.Context
@@ -114,6 +115,9 @@ func (s *Store) load(dir string) (err error) {
 	if s.identity, s.lock, err = claimFolder(files, dir, s.options.MustExist); err != nil {
 		return err
 	}
+	if err = s.room.open(files, dir); err != nil {
+		return err
+	}
 	if s.log, err = revlog.OpenLocal(files, files.PathJoin(dir, logDir), logger); err != nil {
 		return err
 	}
@@ -140,14 +144,17 @@ func (s *Store) load(dir string) (err error) {
 }
 
 // Close ends watches, finishes the appends that have begun, and empties the log
-// into the history.
+// into the history if the disk has room.
 func (s *Store) Close() error {
 	s.closeOnce.Do(func() {
 		s.stop()
 		s.workers.Wait()
 		s.open.Lock()
 		defer s.open.Unlock()
-		s.closeErr = errors.Join(s.trimLog(context.Background()), s.release())
+		if s.room.toWork() == nil {
+			s.closeErr = s.trimLog(context.Background())
+		}
+		s.closeErr = errors.Join(s.closeErr, s.release())
 	})
 	return s.closeErr
 }
@@ -160,6 +167,7 @@ func (s *Store) release() (err error) {
 		err = errors.Join(err, s.log.Close())
 	}
 	if s.lock != nil {
+		s.room.close()
 		err = errors.Join(err, s.lock.Close())
 	}
 	return err

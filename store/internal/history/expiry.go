@@ -1,12 +1,21 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
+	"time"
 
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/podtape/podtape/internal/wire"
 	"github.com/podtape/podtape/store/internal/delta"
 )
+
+// leastMeasured is the shortest history whose growth is worth telling.
+const leastMeasured = 10 * time.Minute
 
 // Drop deletes the segments whose events have all expired, and gives their disk
 // back. Readers and the writer go on meanwhile. One goroutine may call it at a time.
@@ -43,7 +52,19 @@ func (db *DB) Drop(ctx context.Context, current func() *State) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(db.Merge(ctx, 0, first+1), db.compact(ctx, []byte{nameIndex}, lastNames))
+	// An excise deletes tables unread, so it needs no room and minds no damage. It is durable
+	// at once, which is why the bases must be.
+	if err := db.Flush(); err != nil {
+		return err
+	}
+	if err := db.pebble.Excise(ctx, pebble.KeyRange{Start: segmentKey(nil, 0), End: segmentKey(nil, first)}); err != nil {
+		return err
+	}
+	err = errors.Join(db.Merge(ctx, first, first+1), db.compact(ctx, []byte{nameIndex}, lastNames))
+	if pebble.IsCorruptionError(err) {
+		return fmt.Errorf("%w: %w", wire.ErrDamaged, err)
+	}
+	return err
 }
 
 // writeBases copies a page of what a segment carries into it, and returns the start of the next.
@@ -57,8 +78,11 @@ func (r *Reader) writeBases(segment int, start string) (next string, err error) 
 			return false
 		}
 		version, err := r.versionAt(path, c, last)
-		if write.note(err); err != nil {
-			return false
+		if err != nil {
+			// With no base it reads as damaged, as it does now.
+			err = r.unlessDamage(err)
+			write.note(err)
+			return err == nil
 		}
 		body = delta.AppendLiteral(appendNumbers(body[:0], version), version.Object)
 		key, record = baseKey(key[:0], segment, path, version.Revision), appendRecord(record[:0], 0, whole, version.Flags, body)
@@ -69,6 +93,49 @@ func (r *Reader) writeBases(segment int, start string) (next string, err error) 
 		return "", err
 	}
 	return next, write.commit()
+}
+
+// unlessDamage forgets an error from building a version if the bytes on disk are
+// wrong. A read that merely failed is another matter: the version may be whole.
+func (r *Reader) unlessDamage(err error) error {
+	if r.side != nil {
+		err, r.side = cmp.Or(r.side.Close(), err), nil
+	}
+	if errors.Is(err, wire.ErrDamaged) || pebble.IsCorruptionError(err) {
+		return nil
+	}
+	return err
+}
+
+// HoldsExpired reports whether Drop has work to do.
+func (db *DB) HoldsExpired(state *State) bool {
+	return state.SegmentOf(state.Expired+1) > db.oldestSegment()
+}
+
+func (db *DB) oldestSegment() int {
+	db.dropping.RLock()
+	defer db.dropping.RUnlock()
+	return db.first
+}
+
+// Growth returns the age that the segments on disk cover, and the bytes that a day of it takes.
+func (db *DB) Growth(current func() *State) (age time.Duration, perDay int64, err error) {
+	first := db.oldestSegment()
+	state := current()
+	if len(state.Segments) == 0 {
+		return 0, 0, nil
+	}
+	age = state.Age - state.Segments[first].Age
+	end, measured := len(state.Segments), age
+	// The open segment is not at its final size, so it counts only while it is most of the history.
+	if sealed := state.Segments[end-1].Age - state.Segments[first].Age; sealed > age/2 {
+		end, measured = end-1, sealed
+	}
+	if measured < leastMeasured {
+		return age, 0, nil
+	}
+	size, err := db.pebble.EstimateDiskUsage(segmentKey(nil, first), segmentKey(nil, end))
+	return age, int64(float64(size) * 24 / measured.Hours()), err
 }
 
 // SegmentBytes estimates a segment's size on disk.

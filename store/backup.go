@@ -72,10 +72,13 @@ func (s *Store) withSnapshot(ctx context.Context, use func(dir string) error) er
 	files := s.options.files
 	dir := files.PathJoin(s.identity.dir, snapshotsDir, rand.Text())
 	err := s.use(func() error {
+		if err := s.room.toWork(); err != nil {
+			return err
+		}
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(s.closing, cancel)()
-		return s.history.Snapshot(ctx, dir)
+		return s.history.Snapshot(ctx, files.PathJoin(s.identity.dir, historyDir), dir)
 	})
 	if err == nil {
 		err = use(dir)

@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	errForeign  = fmt.Errorf("%w: it does not begin as podtape backup writes one; if it is compressed, unpack it, and if it is a recording, import it", ErrUnfit)
+	errForeign  = fmt.Errorf("%w: it does not begin as podtape backup writes one; a recording or a tape is for podtape import", ErrUnfit)
 	errCutShort = fmt.Errorf("%w: it is cut short", ErrUnfit)
 )
 

@@ -15,7 +15,7 @@ import (
 // pinned format, and large zstd blocks so that similar records share one.
 func Options(fs vfs.FS, log *slog.Logger) *pebble.Options {
 	options := &pebble.Options{
-		FS:                 Private(fs),
+		FS:                 orderedMarkers{Private(fs)},
 		Logger:             logger{log},
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		EventListener: &pebble.EventListener{

@@ -10,16 +10,21 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/podtape/podtape/internal/query"
 )
 
 const (
 	backupPath = "/v1/backup"
+	verifyPath = "/v1/verify"
 	backupType = "application/x-tar"
 	// backupPatience is how long a client may read nothing. A backup keeps expired tables on the disk.
 	backupPatience = 2 * time.Minute
 )
 
 func (s *server) addUpkeep() {
+	answer(s, http.MethodPost, verifyPath, "verify", "Check the whole store for damage",
+		func(ctx context.Context, _ struct{}) (*query.Verification, error) { return s.Service.Verify(ctx) })
 	operation := huma.Operation{
 		Method: http.MethodGet, Path: backupPath, OperationID: "backup", Summary: "The whole store, as one file for podtape restore",
 		Responses: map[string]*huma.Response{
@@ -31,7 +36,7 @@ func (s *server) addUpkeep() {
 		return &huma.StreamResponse{Body: func(reply huma.Context) {
 			r, w := humago.Unwrap(reply)
 			w.Header().Set("Content-Type", backupType)
-			out := &impatientWriter{ResponseWriter: w}
+			out := &impatientWriter{flushingWriter{ResponseWriter: w}}
 			if err := s.Service.Backup(ctx, out); err != nil && !out.begun {
 				s.writeProblem(ctx, reply, err)
 			} else if err != nil {
@@ -41,18 +46,19 @@ func (s *server) addUpkeep() {
 	})
 }
 
-type impatientWriter struct {
-	http.ResponseWriter
-	begun bool
-}
+type impatientWriter struct{ flushingWriter }
 
 func (w *impatientWriter) Write(data []byte) (int, error) {
-	w.begun = true
 	control := http.NewResponseController(w.ResponseWriter)
 	// A writer that has no deadlines is no connection.
 	_ = control.SetWriteDeadline(time.Now().Add(backupPatience))
 	defer control.SetWriteDeadline(time.Time{}) //nolint:errcheck // As above.
-	return w.ResponseWriter.Write(data)
+	return w.flushingWriter.Write(data)
+}
+
+// Verify implements query.API.
+func (c *Client) Verify(ctx context.Context) (*query.Verification, error) {
+	return fetch[query.Verification](ctx, c, http.MethodPost, verifyPath, struct{}{}, nil)
 }
 
 // Backup implements query.API.

@@ -7,6 +7,7 @@ import (
 
 type upkeepAPI interface {
 	Backup(ctx context.Context, out io.Writer) error
+	Verify(ctx context.Context) (*Verification, error)
 }
 
 // Backup writes the store as one file. The timelines are left out, since they are derived.

@@ -15,6 +15,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/klauspost/compress/s2"
 
+	"github.com/podtape/podtape/internal/damage"
 	"github.com/podtape/podtape/internal/engine"
 	"github.com/podtape/podtape/internal/wire"
 )
@@ -44,13 +45,13 @@ func OpenLocal(fs vfs.FS, dir string, logger *slog.Logger) (Log, error) {
 	for level := range options.Levels {
 		options.Levels[level].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
 	}
-	db, err := pebble.Open(dir, options)
+	db, err := damage.Open(dir, options)
 	if err != nil {
 		return nil, fmt.Errorf("open the log: %w", err)
 	}
 	tail, err := readTail(db)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("read the log's tail: %w", err), db.Close())
+		return nil, errors.Join(fmt.Errorf("read the log's tail: %w", damage.In(dir, err)), db.Close())
 	}
 	log := &local{db: db}
 	log.tail.Store(&tail)
@@ -124,7 +125,7 @@ func (l *local) Read(ctx context.Context, index int64) iter.Seq2[Batch, error] {
 			}
 		}
 		if err := it.Error(); err != nil {
-			yield(Batch{}, err)
+			yield(Batch{}, damage.Of(err))
 		}
 	}
 }
@@ -142,7 +143,7 @@ func (l *local) Trim(ctx context.Context, index int64) error {
 		return err
 	}
 	// A deletion frees nothing until it is flushed and compacted.
-	return l.db.Compact(ctx, batchKey(0), tailKey, false)
+	return damage.Of(l.db.Compact(ctx, batchKey(0), tailKey, false))
 }
 
 func (l *local) Close() error { return l.db.Close() }

@@ -30,6 +30,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/podtape/podtape/internal/damage"
 	"github.com/podtape/podtape/internal/engine"
 	"github.com/podtape/podtape/internal/wire"
 )
@@ -63,14 +64,14 @@ func Open(fs vfs.FS, dir string, logger *slog.Logger) (*DB, *State, error) {
 	options.Experimental.SpanPolicyFunc = func(start []byte) (pebble.SpanPolicy, []byte, error) {
 		return pebble.SpanPolicy{}, tableEnd(start), nil
 	}
-	opened, err := pebble.Open(dir, options)
+	opened, err := damage.Open(dir, options)
 	if err != nil {
 		return nil, nil, fmt.Errorf("open the history: %w", err)
 	}
 	db := &DB{pebble: opened}
 	state, err := db.load()
 	if err != nil {
-		return nil, nil, errors.Join(fmt.Errorf("read the history's state: %w", err), db.Close())
+		return nil, nil, errors.Join(fmt.Errorf("read the history's state: %w", damage.In(dir, err)), db.Close())
 	}
 	return db, state, nil
 }
@@ -122,7 +123,7 @@ func (db *DB) MergeIndexes(ctx context.Context) error {
 }
 
 func (db *DB) compact(ctx context.Context, start, end []byte) error {
-	return db.pebble.Compact(ctx, start, end, false)
+	return damage.Of(db.pebble.Compact(ctx, start, end, false))
 }
 
 // Close closes the database, and drops what was not flushed.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/podtape/podtape/internal/damage"
 	"github.com/podtape/podtape/internal/wire"
 )
 
@@ -45,10 +46,7 @@ func (db *DB) Read(current func() *State, read func(*Reader) error) error {
 		failure = cmp.Or(r.side.Close(), failure)
 	}
 	// A failed seek looks like a missing key, so an iterator's error comes first.
-	if pebble.IsCorruptionError(failure) {
-		return fmt.Errorf("%w: %w", wire.ErrDamaged, failure)
-	}
-	return cmp.Or(failure, err)
+	return cmp.Or(damage.Of(failure), err)
 }
 
 func damaged(path string, revision int64) error {

@@ -7,15 +7,16 @@ import (
 )
 
 // Snapshot makes dir a history of its own, with all that has been applied. Its
-// tables are hard links where the file system has them. The writer goes on meanwhile.
-func (db *DB) Snapshot(ctx context.Context, dir string) error {
+// tables are hard links where the file system has them. The writer goes on
+// meanwhile. Damage is blamed on home, the history's own folder.
+func (db *DB) Snapshot(ctx context.Context, home, dir string) error {
 	flushed, err := db.pebble.AsyncFlush()
 	if err != nil {
 		return err
 	}
 	select {
 	case <-flushed:
-		return damage.In("the history's manifest or a table that it names", db.pebble.Checkpoint(dir))
+		return damage.In(home, db.pebble.Checkpoint(dir))
 	case <-ctx.Done():
 		return ctx.Err()
 	}

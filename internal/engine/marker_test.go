@@ -1,0 +1,41 @@
+package engine
+
+import (
+	"log/slog"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+)
+
+func TestAMarkerNeverOutlivesItsManifest(t *testing.T) {
+	reopen := func(files vfs.FS) {
+		db, err := pebble.Open("db", Options(files, slog.New(slog.DiscardHandler)))
+		if err == nil {
+			err = db.Close()
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	disk := vfs.NewCrashableMem()
+	reopen(disk)
+	var cuts []*vfs.MemFS
+	reopen(errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpFileClose && strings.Contains(op.Path, "marker.manifest") {
+			for seed := range uint64(24) {
+				cuts = append(cuts, disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: rand.New(rand.NewPCG(seed, 0))}))
+			}
+		}
+		return nil
+	})))
+	if len(cuts) == 0 {
+		t.Fatal("no marker was made")
+	}
+	for _, cut := range cuts {
+		reopen(cut)
+	}
+}

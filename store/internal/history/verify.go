@@ -1,0 +1,126 @@
+package history
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/podtape/podtape/internal/damage"
+	"github.com/podtape/podtape/internal/engine"
+)
+
+// Fault is one piece of damage.
+type Fault struct {
+	// File is the name of a table, if the fault is of one.
+	File    string
+	Problem string
+	// From and To bound the revisions whose reads it may affect.
+	From, To         int64
+	FromTime, ToTime time.Time
+	// Paths are sorted.
+	Paths []string
+}
+
+// Verification is what Verify has read and found.
+type Verification struct {
+	// State is nil if even that cannot be read.
+	State           *State
+	Versions, Bytes int64
+	Faults          []Fault
+}
+
+// Verify reads all of a snapshot, with caches of its own. Its error is never about damage.
+func Verify(ctx context.Context, fs vfs.FS, dir string) (found Verification, err error) {
+	options := engine.Options(fs, slog.New(slog.DiscardHandler))
+	options.ReadOnly, options.DisableWAL, options.CacheSize = true, true, 16<<20
+	opened, err := damage.Open(dir, options)
+	if err != nil {
+		return found, err
+	}
+	db := &DB{pebble: opened}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	v := verifier{ctx: ctx, Verification: &found}
+	if found.State, err = db.load(); err != nil {
+		found.State = nil
+		v.note(Fault{Problem: "the history's state cannot be read, so the store will not open again"})
+	}
+	if err := v.tables(opened, fs, dir); err != nil || found.State == nil {
+		return found, err
+	}
+	for segment := db.first; segment < len(found.State.Segments) && ctx.Err() == nil; segment++ {
+		// The iterators' last errors are among the faults already.
+		_ = db.Read(func() *State { return found.State }, func(r *Reader) error {
+			v.segment(r, segment)
+			return nil
+		})
+	}
+	return found, ctx.Err()
+}
+
+type verifier struct {
+	ctx context.Context
+	*Verification
+	// alive is the revision of each object at the end of the segment before, or nil if that is not known.
+	alive map[string]int64
+}
+
+func (v *verifier) note(fault Fault) { v.Faults = append(v.Faults, fault) }
+
+// inSegment returns a fault that spans a segment.
+func (v *verifier) inSegment(segment int, problem string) Fault {
+	segments := v.State.Segments
+	fault := Fault{Problem: problem, From: segments[segment].Start, To: v.State.segmentEnd(segment), ToTime: v.State.LastTime}
+	fault.FromTime = time.Unix(0, segments[segment].Nanos).UTC()
+	if segment+1 < len(segments) {
+		fault.ToTime = time.Unix(0, segments[segment+1].Nanos).UTC()
+	}
+	return fault
+}
+
+func (v *verifier) tables(db *pebble.DB, fs vfs.FS, dir string) error {
+	levels, err := db.SSTables()
+	if err != nil {
+		return err
+	}
+	checked := map[string]bool{}
+	for _, level := range levels {
+		for _, table := range level {
+			name := fmt.Sprintf("%s.sst", table.BackingSSTNum)
+			if err := v.ctx.Err(); err != nil {
+				return err
+			} else if checked[name] {
+				continue
+			}
+			checked[name], v.Bytes = true, v.Bytes+int64(table.Size)
+			if err := damage.Table(fs, fs.PathJoin(dir, name)); err != nil {
+				fault := v.inTable(table.Smallest.UserKey)
+				if fault.File = name; errors.As(err, new(*damage.Error)) {
+					fault.Problem += " is damaged"
+				} else {
+					fault.Problem += " cannot be read: " + err.Error()
+				}
+				v.note(fault)
+			}
+		}
+	}
+	return nil
+}
+
+// inTable returns a fault that says what a table with some first key holds.
+func (v *verifier) inTable(key []byte) Fault {
+	switch {
+	case len(key) > 0 && key[0] == nameIndex:
+		return Fault{Problem: "a table of the name index"}
+	case len(key) > 0 && key[0] == metaData:
+		return Fault{Problem: "a table of the history's state and marks"}
+	case len(key) >= headBytes && v.State != nil && int(binary.BigEndian.Uint32(key[1:])) < len(v.State.Segments):
+		return v.inSegment(int(binary.BigEndian.Uint32(key[1:])), "a table of versions")
+	}
+	return Fault{Problem: "a table of versions"}
+}

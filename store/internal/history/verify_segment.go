@@ -1,0 +1,241 @@
+package history
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/wire"
+)
+
+// segmentCheck holds one segment's chains against each other, its indexes and the segment before.
+type segmentCheck struct {
+	*verifier
+	r          *Reader
+	number     int
+	start, end int64
+	// paths is by revision from start, and "" where no version was found.
+	paths []string
+	// carriedIn and left give the revision of each object alive at the segment's start and end.
+	carriedIn, left map[string]int64
+	// skipped says that some chains could not be read at all.
+	skipped bool
+	// faults gathers by problem, so that a bad block makes one fault and not hundreds.
+	faults map[string]*Fault
+}
+
+func (v *verifier) segment(r *Reader, number int) {
+	c := segmentCheck{
+		verifier: v, r: r, number: number, start: v.State.Segments[number].Start, end: v.State.segmentEnd(number),
+		carriedIn: map[string]int64{}, left: map[string]int64{}, faults: map[string]*Fault{},
+	}
+	c.paths = make([]string, max(c.end-c.start+1, 0))
+	c.walk()
+	for i, path := range c.paths {
+		if revision := c.start + int64(i); path == "" {
+			c.fault("events are missing", "", revision, revision)
+		}
+	}
+	c.checkCarried()
+	c.checkTimes()
+	if number == len(v.State.Segments)-1 {
+		c.checkOrder()
+	}
+	for _, problem := range slices.Sorted(maps.Keys(c.faults)) {
+		fault := c.faults[problem]
+		if at, err := r.nanosOf(fault.From); err == nil {
+			fault.FromTime = time.Unix(0, at).UTC()
+		}
+		if at, err := r.nanosOf(fault.To); err == nil {
+			fault.ToTime = time.Unix(0, at).UTC()
+		}
+		slices.Sort(fault.Paths)
+		fault.Paths = slices.Compact(fault.Paths)
+		v.note(*fault)
+	}
+	if v.alive = c.left; c.skipped {
+		v.alive = nil
+	}
+}
+
+func (c *segmentCheck) fault(problem, path string, from, to int64) {
+	from, to = min(max(from, c.start), c.end), max(min(to, c.end), c.start)
+	fault := c.faults[problem]
+	if fault == nil {
+		fault = new(c.inSegment(c.number, problem))
+		c.faults[problem], fault.From, fault.To = fault, from, to
+	}
+	if fault.From, fault.To = min(fault.From, from), max(fault.To, to); path != "" {
+		fault.Paths = append(fault.Paths, path)
+	}
+}
+
+// walk visits the chains. An iterator cannot pass a bad block, so it then comes from the other side.
+func (c *segmentCheck) walk() {
+	it, prefix := c.r.it, partKey(nil, c.number, chainPart, "")
+	before := c.walkFrom(prefix)
+	if it.Error() == nil {
+		return
+	}
+	var after []byte
+	for more := it.SeekLT(partKey(nil, c.number, chainPart+1, "")); more && bytes.Compare(it.Key(), before) > 0; more = it.Prev() {
+		after = append(after[:0], it.Key()...)
+	}
+	which := "objects"
+	if len(before) > len(prefix)+tailBytes {
+		which += fmt.Sprintf(" from %s", pathOf(before))
+	}
+	if len(after) > len(prefix)+tailBytes {
+		which += fmt.Sprintf(" up to %s", pathOf(after))
+	}
+	c.skipped = true
+	problem := which + " cannot be read"
+	c.fault(problem, "", c.start, c.end)
+	if after != nil {
+		c.walkFrom(after)
+	}
+	for path := range c.alive {
+		if _, found := c.carriedIn[path]; !found {
+			c.fault(problem, path, c.start, c.end)
+		}
+	}
+}
+
+// walkFrom returns the last key that it reached, or start.
+func (c *segmentCheck) walkFrom(start []byte) []byte {
+	it, prefix, last := c.r.it, partKey(nil, c.number, chainPart, ""), bytes.Clone(start)
+	var path string
+	// previous is the path's last version. It is known unless something before it was unreadable.
+	var previous Version
+	known, indexed := false, false
+	for more := it.SeekGE(start); more && bytes.HasPrefix(it.Key(), prefix) && c.ctx.Err() == nil; more = it.Next() {
+		if last = append(last[:0], it.Key()...); len(last) <= len(prefix)+tailBytes {
+			c.fault("a key is malformed", "", c.start, c.end)
+			continue
+		}
+		if string(pathOf(last)) != path {
+			path, previous, known, indexed = string(pathOf(last)), Version{}, path != "" || !c.skipped, false
+		}
+		chain := c.r.chain()
+		if changed := c.place(path, chain); changed && !indexed {
+			indexed = true
+			c.checkName(path)
+		} else if !changed && c.State.hides(path, chain.revision) {
+			continue
+		}
+		reached := chain.revision
+		if _, err := c.r.build(path, chain, 0, math.MaxInt64, func(version Version) bool {
+			c.checkVersion(path, version, previous, known)
+			previous, known, reached = version, true, version.Revision+1
+			return true
+		}); err != nil {
+			known = false
+			until := c.end
+			if last := chain.last(math.MaxInt64); last.deleted() {
+				until = last.revision
+			}
+			c.fault("versions cannot be rebuilt", path, reached, until)
+		}
+	}
+	return last
+}
+
+// place notes where a chain's records belong, and reports whether any is an event of the segment.
+func (c *segmentCheck) place(path string, chain chain) (changed bool) {
+	for chain.next(math.MaxInt64) {
+		switch at := chain.revision - c.start; {
+		case chain.form == carried && at < 0:
+			c.carriedIn[path] = chain.revision
+		case at < 0 || chain.revision > c.end || c.paths[at] != "":
+			c.fault("versions are out of place", path, chain.revision, chain.revision)
+		default:
+			c.paths[at], changed = path, true
+		}
+		if c.left[path] = chain.revision; chain.deleted() {
+			delete(c.left, path)
+		}
+	}
+	return changed
+}
+
+func (c *segmentCheck) checkVersion(path string, version, previous Version, known bool) {
+	if version.Revision < c.start {
+		return
+	}
+	c.Versions++
+	event := events.Event{Type: version.Flags.Type(), Key: events.Key{Resource: wire.ParseKey(path).Resource}, Object: version.Object}
+	if !gjson.ValidBytes(event.Object) || event.Identify() != nil || event.Key.String() != path {
+		c.fault("versions are not the JSON of their object", path, version.Revision, version.Revision)
+	}
+	created, number := version.Revision, int64(1)
+	if previous.Object != nil && previous.Flags.Type() != events.Deleted {
+		created, number = previous.CreateRevision, previous.Number+1
+	}
+	// A gap that has expired may be recorded anew.
+	if known && event.Type != events.GapFound && (version.CreateRevision != created || version.Number != number) {
+		c.fault("versions do not follow the ones before them", path, version.Revision, version.Revision)
+	}
+}
+
+func (c *segmentCheck) checkName(path string) {
+	key := nameKey(nil, wire.ParseKey(path), c.number)
+	if it, err := c.r.sideIterator(); err != nil || !it.SeekGE(key) || !bytes.Equal(it.Key(), key) {
+		c.fault("the name index lacks objects", path, c.start, c.end)
+	}
+}
+
+func (c *segmentCheck) checkCarried() {
+	if c.alive == nil || c.skipped {
+		return
+	}
+	for _, side := range []map[string]int64{c.alive, c.carriedIn} {
+		for path, revision := range side {
+			if c.alive[path] != c.carriedIn[path] && !c.State.hides(path, revision) {
+				c.fault("the state does not go on from the revisions before", path, c.start, c.end)
+			}
+		}
+	}
+}
+
+func (c *segmentCheck) checkTimes() {
+	bounds := c.inSegment(c.number, "")
+	least, most := bounds.FromTime.UnixNano(), bounds.ToTime.UnixNano()
+	for revision := c.start; revision <= c.end; revision++ {
+		nanos, err := c.r.nanosOf(revision)
+		switch {
+		case err != nil:
+			last := c.State.Segments[c.number].chunkStart(revision) + chunkLength - 1
+			c.fault("the time index cannot be read", "", revision, last)
+			revision = last
+		case nanos < least || nanos > most, revision == c.start && nanos != least, revision == c.State.Position.Revision && nanos != most:
+			c.fault("the time index is out of order", "", revision, revision)
+		default:
+			least = nanos
+		}
+	}
+}
+
+// checkOrder is for the open segment. A sealed one's order is worked out from its chains.
+func (c *segmentCheck) checkOrder() {
+	var known *order
+	for revision := c.start; revision <= c.end; revision++ {
+		if !known.holds(revision) {
+			var err error
+			if known, err = c.r.orderAround(revision); err != nil {
+				last := c.State.Segments[c.number].chunkStart(revision) + chunkLength - 1
+				c.fault("the order index cannot be read", "", revision, last)
+				revision = last
+				continue
+			}
+		}
+		if indexed, _ := known.at(revision); indexed != c.paths[revision-c.start] && c.paths[revision-c.start] != "" {
+			c.fault("the order index names other objects", c.paths[revision-c.start], revision, revision)
+		}
+	}
+}

@@ -1,0 +1,121 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"time"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/damage"
+	"github.com/podtape/podtape/internal/revlog"
+	"github.com/podtape/podtape/internal/wire"
+	"github.com/podtape/podtape/store/internal/history"
+)
+
+// Verification is the outcome of [Store.Verify].
+type Verification struct {
+	// FirstRevision and Revision bound the events that were checked.
+	FirstRevision, Revision int64
+	// Versions is how many were rebuilt, expired ones still on disk included, and Bytes the size of their tables.
+	Versions, Bytes int64
+	// Faults is empty if the store is sound.
+	Faults []Fault
+}
+
+// Fault is one piece of damage. A damaged table is a fault, and so is each kind of harm that it does.
+type Fault struct {
+	// File is a path within the store's folder, with slashes, if the fault is of one file.
+	File    string
+	Problem string
+	// From and To bound the revisions at which reads may fail. They are 0 if that is not known.
+	From, To         int64
+	FromTime, ToTime time.Time
+	// Keys are the objects known to be affected, sorted.
+	Keys []events.Key
+}
+
+// Verify reads the whole store from the disk, past any cache: it checks every
+// block, rebuilds every version, and holds the indexes against them. Damage is
+// listed in the result, and is no error. Appends, reads and expiry go on meanwhile.
+func (s *Store) Verify(ctx context.Context) (Verification, error) {
+	info := s.Info()
+	found := Verification{FirstRevision: info.FirstRevision, Revision: info.Revision}
+	// note takes an error for a fault if it is damage, and else returns it.
+	note := func(err error) error {
+		if file, ok := errors.AsType[*damage.Error](err); ok {
+			name, outside := filepath.Rel(s.identity.dir, file.Path)
+			if outside != nil {
+				name = file.Path
+			}
+			found.Faults = append(found.Faults, Fault{File: filepath.ToSlash(name), Problem: file.Cause.Error()})
+		} else if errors.Is(err, ErrDamaged) {
+			found.Faults = append(found.Faults, Fault{Problem: err.Error()})
+		} else {
+			return err
+		}
+		return nil
+	}
+	var failure error
+	for _, err := range append(s.verifyFolder(), s.use(func() error { return s.verifyLog(ctx) })) {
+		failure = errors.Join(failure, note(err))
+	}
+	if failure != nil {
+		return found, failure
+	}
+	err := note(s.withSnapshot(ctx, func(dir string) error {
+		checked, err := history.Verify(ctx, s.options.files, dir)
+		found.add(checked)
+		return err
+	}))
+	return found, err
+}
+
+// verifyFolder checks what only the next Open would read.
+func (s *Store) verifyFolder() []error {
+	files, dir := s.options.files, s.identity.dir
+	_, err := readIdentity(files, dir)
+	if errors.Is(err, ErrNoStore) {
+		err = &damage.Error{Path: files.PathJoin(dir, identityFile), Cause: errors.New("it is missing")}
+	}
+	faults := append(damage.Journals(files, files.PathJoin(dir, logDir)), damage.Journals(files, files.PathJoin(dir, historyDir))...)
+	return append(faults, err)
+}
+
+func (s *Store) verifyLog(ctx context.Context) error {
+	s.compactor.mu.Lock()
+	defer s.compactor.mu.Unlock()
+	reached, tail := revlog.Position{Index: s.compactor.trimmed}, s.log.Tail()
+	for batch, err := range s.log.Read(ctx, reached.Index) {
+		if err := errors.Join(err, ctx.Err()); err != nil {
+			return err
+		}
+		if batch.After.Index != reached.Index {
+			break
+		}
+		reached = batch.End()
+	}
+	if reached.Index < tail.Index {
+		return fmt.Errorf("%w: the log lacks batch %d", ErrDamaged, reached.Index+1)
+	}
+	return nil
+}
+
+func (v *Verification) add(checked history.Verification) {
+	if checked.State != nil {
+		v.FirstRevision, v.Revision = firstRevision(checked.State), checked.State.Position.Revision
+	}
+	v.Versions, v.Bytes = checked.Versions, checked.Bytes
+	for _, found := range checked.Faults {
+		fault := Fault{Problem: found.Problem, From: found.From, To: found.To, FromTime: found.FromTime, ToTime: found.ToTime}
+		if found.File != "" {
+			fault.File = path.Join(historyDir, found.File)
+		}
+		for _, path := range found.Paths {
+			fault.Keys = append(fault.Keys, wire.ParseKey(path))
+		}
+		v.Faults = append(v.Faults, fault)
+	}
+}

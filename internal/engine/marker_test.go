@@ -24,11 +24,15 @@ func TestAMarkerNeverOutlivesItsManifest(t *testing.T) {
 	disk := vfs.NewCrashableMem()
 	reopen(disk)
 	var cuts []*vfs.MemFS
+	moving := false
 	reopen(errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
-		if op.Kind == errorfs.OpFileClose && strings.Contains(op.Path, "marker.manifest") {
-			for seed := range uint64(24) {
+		if moving {
+			for seed := range uint64(12) {
 				cuts = append(cuts, disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: rand.New(rand.NewPCG(seed, 0))}))
 			}
+		}
+		if strings.Contains(op.Path, "marker.manifest") {
+			moving = op.Kind == errorfs.OpCreate
 		}
 		return nil
 	})))

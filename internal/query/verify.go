@@ -15,7 +15,7 @@ const (
 	// What to do about damage, by where it is.
 	restoreAdvice = `Restore a backup into a new folder with "podtape restore", and keep this one until you have. Check the disk.`
 	readingAdvice = `Reads of what is listed fail. The rest can be read, and saved with "podtape export --from --to". ` + restoreAdvice
-	rebuildAdvice = `The history is sound. Run "podtape rebuild" to derive the timelines from it again.`
+	rebuildAdvice = `The history is sound. The timelines are being derived from it again, so there is nothing to do but check the disk.`
 )
 
 // Verification is what a check of a whole store has found.
@@ -67,7 +67,15 @@ func (s *Service) Verify(ctx context.Context) (*Verification, error) {
 }
 
 func (s *Service) verifyTimelines(ctx context.Context, found *Verification) error {
-	return nil
+	findings, err := s.Timelines.Verify(ctx)
+	for _, finding := range findings {
+		found.add(Damage{Part: "timelines", Problem: finding}, rebuildAdvice)
+	}
+	if errors.Is(err, store.ErrDamaged) {
+		found.add(Damage{Part: "timelines", Problem: "they cannot be compared with a damaged history"}, restoreAdvice)
+		return nil
+	}
+	return err
 }
 
 // add keeps the first advice, so the graver faults must come first.

@@ -1,0 +1,129 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/wire"
+)
+
+var update = flag.Bool("update", false, "write the fixture of the current format, which must not exist yet")
+
+// expected is a fixture's content, written from the model and not from a store.
+type expected struct {
+	Expired int64
+	Marks   map[string]string
+	Changes []expectedChange
+}
+
+type expectedChange struct {
+	Time                    time.Time
+	Type                    events.Type
+	Inferred, Late          bool `json:",omitzero"`
+	Key                     string
+	CreateRevision, Version int64
+	Object                  json.RawMessage
+}
+
+func expectedOf(m model) expected {
+	e := expected{Expired: m.expired, Marks: map[string]string{}}
+	for name, value := range m.marks {
+		e.Marks[name] = string(value)
+	}
+	for _, c := range m.changes {
+		e.Changes = append(e.Changes, expectedChange{c.Time, c.Type, c.Inferred, c.Late, c.Key.String(), c.CreateRevision, c.Version, c.Object})
+	}
+	return e
+}
+
+func (e expected) model() model {
+	m := model{expired: e.Expired, marks: map[string][]byte{}}
+	for name, value := range e.Marks {
+		m.marks[name] = []byte(value)
+	}
+	for _, c := range e.Changes {
+		event := events.Event{Revision: m.head() + 1, Time: c.Time, Type: c.Type, Inferred: c.Inferred, Late: c.Late, Key: wire.ParseKey(c.Key), Object: c.Object}
+		m.changes = append(m.changes, Change{event, c.CreateRevision, c.Version})
+	}
+	return m
+}
+
+// writeFixture saves a killed store, its backup and their content.
+func writeFixture(t *testing.T, dir string) {
+	if err := os.Mkdir(dir, 0o755); errors.Is(err, fs.ErrExist) {
+		t.Fatalf("%s exists. A released format's fixture is never replaced; remove an unreleased one first", dir)
+	} else {
+		must(t, err)
+	}
+	life := newScript(1)
+	disk := killedAfter(t, life)
+	_, err := vfs.Clone(disk, vfs.Default, "store", filepath.Join(dir, "store"))
+	must(t, err)
+	backup := backupOf(t, openIn(t, "store", smallOptions(disk)))
+	content, err := json.Marshal(expectedOf(life.last()))
+	must(t, err)
+	content = append(bytes.ReplaceAll(content, []byte(`{"Time":`), []byte("\n"+`{"Time":`)), '\n')
+	must(t, errors.Join(os.WriteFile(filepath.Join(dir, "store.backup"), backup, 0o644), os.WriteFile(filepath.Join(dir, "expected.json"), content, 0o644)))
+}
+
+// TestEveryFormatOpens holds each later version to what the earlier ones wrote. For a new format:
+//
+//	go test ./store -run TestEveryFormatOpens -update
+func TestEveryFormatOpens(t *testing.T) {
+	for format := 1; format <= formatVersion; format++ {
+		dir := filepath.Join("testdata", fmt.Sprint("format", format))
+		if *update && format == formatVersion {
+			writeFixture(t, dir)
+		}
+		var content expected
+		must(t, json.Unmarshal(contentOf(t, vfs.Default, filepath.Join(dir, "expected.json")), &content))
+
+		killed := filepath.Join(t.TempDir(), "store")
+		must(t, os.CopyFS(killed, os.DirFS(filepath.Join(dir, "store"))))
+		checkFixture(t, killed, content.model(), true)
+
+		copied, backup := t.TempDir(), contentOf(t, vfs.Default, filepath.Join(dir, "store.backup"))
+		must(t, Restore(t.Context(), bytes.NewReader(backup), copied, RestoreOptions{Logger: quiet}))
+		checkFixture(t, copied, content.model(), false)
+	}
+}
+
+func checkFixture(t *testing.T, dir string, held model, logged bool) {
+	options := smallOptions(vfs.Default)
+	options.MustExist = true
+	s := openIn(t, dir, options)
+	state := s.state()
+	gaps, err := s.Gaps(t.Context(), epoch, state.LastTime)
+	must(t, err)
+	deletions := held.events(0, held.head(), nil)
+	for len(deletions) > 0 && deletions[0].Type != events.Deleted {
+		deletions = deletions[1:]
+	}
+	if first := state.SegmentOf(state.Expired); first < 1 || len(state.Segments)-first < 3 || len(gaps) == 0 || len(deletions) == 0 ||
+		len(state.Marks) == 0 || logged != (s.compactor.trimmed < state.Position.Index) {
+		t.Fatal("the fixture lacks dropped or held segments, a gap, a deletion, marks or an untrimmed log")
+	}
+	must(t, errors.Join(readAll(t.Context(), s, held)...))
+
+	// It must take new versions of its old objects too.
+	var more Batch
+	for _, object := range held.list(Within("pods", ""), held.head()) {
+		more.Events = append(more.Events, events.Event{Time: state.LastTime, Key: object.Key, Object: object.JSON})
+	}
+	add(t, s, more.Events...)
+	must(t, errors.Join(append([]error{s.Compact(t.Context())}, readAll(t.Context(), s, held.with(more))...)...))
+	found, err := s.Verify(t.Context())
+	must(t, err)
+	same(t, "faults", found.Faults, nil)
+}

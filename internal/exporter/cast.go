@@ -124,7 +124,7 @@ func (c *cast) refer(to reference) {
 
 // addAt adds the object that a revision changed.
 func (c *cast) addAt(ctx context.Context, revision int64) error {
-	if revision < 1 || c.versions[revision] != nil {
+	if revision < max(c.info.FirstRevision, 1) || c.versions[revision] != nil {
 		return nil
 	}
 	for change, err := range c.history.Events(ctx, revision, revision, nil) {
@@ -139,7 +139,7 @@ func (c *cast) addAt(ctx context.Context, revision int64) error {
 // follow takes a member's versions, and adds the objects that they lead to.
 func (c *cast) follow(ctx context.Context, m member) error {
 	var first, last store.Change
-	for change, err := range c.history.Versions(ctx, m.key, 1, c.info.Revision) {
+	for change, err := range versions(ctx, c.history, c.info, m.key, 1, c.info.Revision) {
 		switch {
 		case err != nil:
 			return err

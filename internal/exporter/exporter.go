@@ -24,7 +24,7 @@ type Options struct {
 	Selector labels.Selector
 
 	// The state at revision From-1 opens the export, and events From to To follow.
-	// A zero From is the first revision. A zero To is the last at End, or else the newest.
+	// A zero From is the first revision held. A zero To is the last at End, or else the newest.
 	From, To int64
 	// Start is the opening state's time, and End the last PROGRESS line's. Each is
 	// optional, and is kept to the time during which its state held.

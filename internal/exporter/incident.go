@@ -79,7 +79,7 @@ func (c *cast) write(ctx context.Context, w *writer, covered coverage.Coverage, 
 // closing returns what stands in for the rest of the history, given the time of the tape's last event.
 func (c *cast) closing(covered coverage.Coverage, incident *replay.Incident, last time.Time) (closing []events.Event, err error) {
 	// Incidents open and end by the log's time, which the objects on the tape may not move far enough.
-	decided, err := c.history.TimeOf(incident.Revision)
+	decided, err := c.history.TimeOf(max(incident.Revision, c.info.FirstRevision-1))
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +111,7 @@ func tapeEnd(id string, info store.Info) events.Event {
 func (c *cast) inOrder(ctx context.Context) changes {
 	return func(yield func(store.Change, error) bool) {
 		for _, revision := range slices.Sorted(maps.Keys(c.versions)) {
-			for change, err := range c.history.Versions(ctx, *c.versions[revision], revision, revision) {
+			for change, err := range versions(ctx, c.history, c.info, *c.versions[revision], revision, revision) {
 				if !yield(change, err) {
 					return
 				}

@@ -76,7 +76,7 @@ func (s *study) take(event events.Event) error {
 
 // want passes over Nodes, which have many versions and run no commands.
 func (s *study) want(key events.Key) {
-	if from, to := s.given(key); (from > 1 || to < s.info.Revision) && key.Resource != nodes && !s.studied[key] {
+	if from, to := s.given(key); (from > max(s.info.FirstRevision, 1) || to < s.info.Revision) && key.Resource != nodes && !s.studied[key] {
 		s.studied[key], s.waiting = true, append(s.waiting, key)
 	}
 }
@@ -86,7 +86,7 @@ func (s *study) lookUp(ctx context.Context) error {
 		key := s.waiting[0]
 		from, to := s.given(key)
 		for _, revisions := range [][2]int64{{1, from - 1}, {to + 1, s.info.Revision}} {
-			for change, err := range s.history.Versions(ctx, key, revisions[0], revisions[1]) {
+			for change, err := range versions(ctx, s.history, s.info, key, revisions[0], revisions[1]) {
 				if err == nil {
 					err = s.take(change.Event)
 				}

@@ -26,6 +26,9 @@ func (w window) opens() bool { return w.from > 1 }
 
 func newWindow(history *store.Store, info store.Info, recordedUntil time.Time, options Options) (w window, err error) {
 	w.from, w.to = max(options.From, 1), options.To
+	if options.From == 0 && info.FirstRevision > 1 {
+		w.from, options.Start = info.FirstRevision, instant.Latest(options.Start, info.FirstTime)
+	}
 	if w.to == 0 {
 		w.to = info.Revision
 		if !options.End.IsZero() {

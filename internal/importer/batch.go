@@ -24,6 +24,9 @@ type batch struct {
 	result  Result
 	// newest is the latest time in the store or the batch.
 	newest time.Time
+	// horizon is where the history begins, if some has expired. reached is then each resource's highest version before the import.
+	horizon time.Time
+	reached map[string]uint64
 	// due fires commitDelay after the last commit.
 	due *time.Timer
 	// failed is set once the store has refused a batch. Nothing may follow that.
@@ -59,10 +62,15 @@ func versionOf(record recording.Record) version {
 }
 
 func newBatch(history *store.Store, claims *claims) *batch {
-	return &batch{
-		history: history, claims: claims, newest: history.Info().LastTime, due: time.NewTimer(commitDelay),
+	info := history.Info()
+	b := &batch{
+		history: history, claims: claims, newest: info.LastTime, due: time.NewTimer(commitDelay),
 		versions: map[version]struct{}{}, holders: map[events.Key]holder{},
 	}
+	if info.FirstRevision > 1 {
+		b.horizon, b.reached = info.FirstTime, map[string]uint64{}
+	}
+	return b
 }
 
 func (b *batch) holds(ctx context.Context, record recording.Record) (bool, error) {

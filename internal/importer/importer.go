@@ -35,7 +35,7 @@ type Result struct {
 	Added int64 `json:"added"`
 	// Held counts those that the store already had.
 	Held int64 `json:"held"`
-	// Outdated counts those that were left out because the store had a later state under their name.
+	// Outdated counts those that were left out because the store had a later state under their name, or their time has expired.
 	Outdated int64 `json:"outdated,omitempty"`
 	// Revision is the store's newest.
 	Revision int64 `json:"revision"`
@@ -171,18 +171,28 @@ func (r *run) isNew(ctx context.Context, from *feed, record recording.Record) (b
 		r.batch.result.Held++
 		return false, nil
 	}
+	if expired, err := r.batch.expired(ctx, record); err != nil {
+		return false, err
+	} else if expired {
+		r.leaveOut(from, record, "the store's history before "+r.batch.horizon.Format(time.RFC3339)+" has expired, so this event")
+		return false, nil
+	}
 	if record.Stated && record.Event.Time.Before(r.batch.newest) {
 		return true, nil // It is refused, with its own advice.
 	}
 	outdated, err := r.batch.outdated(ctx, record)
 	if outdated {
-		if r.batch.result.Outdated++; !from.leftOut {
-			from.leftOut = true
-			r.warn(from, record.Line, "the store already has a later state of "+record.Event.Key.String()+
-				", so this version and others like it are left out; another --data would keep them")
-		}
+		r.leaveOut(from, record, "the store already has a later state of "+record.Event.Key.String()+", so this version")
 	}
 	return !outdated, err
+}
+
+// leaveOut counts an event, and warns of an input's first.
+func (r *run) leaveOut(from *feed, record recording.Record, why string) {
+	if r.batch.result.Outdated++; !from.leftOut {
+		from.leftOut = true
+		r.warn(from, record.Line, why+" and others like it are left out; another --data would keep them")
+	}
 }
 
 // noteUntyped marks a resource once an object has changed in it without event types. One snapshot alone lacks nothing.

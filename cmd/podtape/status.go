@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
@@ -47,7 +47,11 @@ func printStatus(status *query.Status, moments *momentFlags) error {
 		cluster += " (" + status.Server + ")"
 	}
 	summary.row("Cluster:", cluster)
-	summary.row("Recording:", map[bool]string{true: "yes", false: "no"}[status.Recording])
+	if status.Recording && status.DiskFull {
+		summary.row("Recording:", "stopped until there is room on the disk")
+	} else {
+		summary.row("Recording:", map[bool]string{true: "yes", false: "no"}[status.Recording])
+	}
 	if status.Revision == 0 {
 		summary.row("History:", "empty")
 	} else {
@@ -57,7 +61,7 @@ func printStatus(status *query.Status, moments *momentFlags) error {
 	if nats := status.NATS; nats != nil {
 		summary.row("NATS:", strings.TrimSuffix(fmt.Sprintf("%s, published to revision %d: %s", nats.URL, nats.Revision, nats.Problem), ": "))
 	}
-	summary.row("Disk:", humanize.IBytes(uint64(status.DiskBytes)))
+	addRoom(&summary, status)
 	summary.row("Store:", fmt.Sprintf("%s, epoch %d, format %d", status.ID, status.Epoch, status.Format))
 	summary.row("Gaps:", status.GapCount)
 	if len(status.Resources) > 0 {
@@ -76,6 +80,35 @@ func printStatus(status *query.Status, moments *momentFlags) error {
 		text += "  " + termtext.Line(query.DescribeGap(gap, moments.zone)) + "\n"
 	}
 	return writeData([]byte(text))
+}
+
+func addRoom(summary *columns, status *query.Status) {
+	disk := showBytes(status.DiskBytes)
+	if status.MaxBytes > 0 {
+		disk += " of at most " + showBytes(status.MaxBytes)
+	}
+	if status.FloorBytes > 0 {
+		disk += ", " + showBytes(status.FreeBytes) + " free on the volume"
+	}
+	if status.DiskFull {
+		disk += ": too full to store anything"
+	}
+	summary.row("Disk:", disk)
+	if status.BytesPerDay > 0 {
+		growth := showBytes(status.BytesPerDay) + " a day"
+		if days := status.DaysThatFit; days >= 10 {
+			growth += fmt.Sprintf("; about %.0f days fit", days)
+		} else if days > 0 {
+			growth += fmt.Sprintf("; about %.2g days fit", days)
+		}
+		summary.row("Growth:", growth)
+	}
+	if status.RetainSeconds > 0 {
+		summary.row("Retention:", showAge(time.Duration(status.RetainSeconds)*time.Second))
+	}
+	if status.ExpiryProblem != "" {
+		summary.row("Expiry:", status.ExpiryProblem)
+	}
 }
 
 func resourceState(resource query.ResourceStatus, recording bool) string {

@@ -142,7 +142,10 @@ func (h *held) notAlive(ctx context.Context, r *resource, namespace, name string
 		return err
 	}
 	subject := fmt.Sprintf("%s %q%s", r.name, name, inNamespace(namespace))
-	if len(keys) == 0 {
+	if len(keys) == 0 && h.FirstRevision > 1 {
+		return h.absent(ctx, r.name, namespace, h.FirstTime, h.end,
+			"%s not found: the history has none of that name since %s, and what is older has expired", subject, h.show(h.FirstTime))
+	} else if len(keys) == 0 {
 		return h.absent(ctx, r.name, namespace, h.FirstTime, h.end, "%s not found: the history has none of that name", subject)
 	}
 	var lives []string

@@ -2,14 +2,13 @@ package query
 
 import (
 	"context"
-	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/podtape/podtape/events"
 	"github.com/podtape/podtape/internal/coverage"
+	"github.com/podtape/podtape/internal/upkeep"
 )
 
 const statusGaps = 100
@@ -75,8 +74,11 @@ func (s *Service) Status(ctx context.Context) (*Status, error) {
 	status := &Status{
 		ID: h.ID, Epoch: h.Epoch, Format: h.Format, Cluster: h.Cluster.NameOrDefault(), Server: h.Cluster.Server,
 		Recording: s.Recording, From: h.FirstTime, To: h.end, FirstRevision: h.FirstRevision, Revision: h.Revision,
-		TimelineRevision: built, DiskBytes: s.DiskBytes(), Resources: []ResourceStatus{},
+		TimelineRevision: built, Resources: []ResourceStatus{},
 		Gaps: caveats.Gaps[max(0, len(caveats.Gaps)-statusGaps):], GapCount: len(caveats.Gaps),
+	}
+	if err := s.describeRoom(status); err != nil {
+		return nil, err
 	}
 	if s.Publishing != nil {
 		status.NATS = s.Publishing()
@@ -98,15 +100,5 @@ func (s *Service) Rebuild(ctx context.Context) (*Status, error) {
 	return s.Status(ctx)
 }
 
-// DiskBytes returns the size of the data folder. It passes over files that a compaction removes meanwhile.
-func (s *Service) DiskBytes() (size int64) {
-	_ = fs.WalkDir(os.DirFS(s.Dir), ".", func(_ string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.Type().IsRegular() {
-			if info, err := entry.Info(); err == nil {
-				size += info.Size()
-			}
-		}
-		return nil
-	})
-	return size
-}
+// DiskBytes returns the size of the data folder.
+func (s *Service) DiskBytes() int64 { return upkeep.Measure(s.Dir).Bytes }

@@ -1,0 +1,107 @@
+//go:build e2e
+
+package retention
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/podtape/podtape/internal/upkeep"
+	"github.com/podtape/podtape/store"
+)
+
+const (
+	floor     = 32 << 20
+	dayEvents = 24 * hourEvents
+)
+
+// shared is a store on a volume where others leave it a number of bytes.
+type shared struct {
+	*store.Store
+	t       *testing.T
+	expirer *upkeep.Expirer
+	left    int64
+}
+
+func (s *shared) size() int64 { return upkeep.Measure(s.expirer.Dir).Bytes }
+
+func (s *shared) Space() (store.Space, error) {
+	space := store.Space{Volume: 1 << 30, Free: max(s.left-s.size(), 0), Floor: floor}
+	if space.Free < floor {
+		space.Lacking = floor*5/4 - space.Free
+	}
+	return space, nil
+}
+
+// twelveDays returns a compacted history with room to spare.
+func twelveDays(t *testing.T) *shared {
+	dir := t.TempDir()
+	history, err := store.Open(dir, store.Options{Logger: quiet})
+	check(t, err)
+	t.Cleanup(func() { check(t, history.Close()) })
+	for day := range 12 {
+		recordDay(t, history, day)
+	}
+	check(t, history.Compact(t.Context()))
+	s := &shared{Store: history, t: t, left: 1 << 30}
+	s.expirer = &upkeep.Expirer{History: s, Dir: dir, Logger: quiet, Needs: func() int64 { return math.MaxInt64 }}
+	s.expect("with room", 12, 12, "")
+	return s
+}
+
+// expect takes more steps than there are segments, and then counts the days held.
+func (s *shared) expect(what string, least, most int64, problem string) {
+	s.t.Helper()
+	said := ""
+	for range 15 {
+		said = ""
+		if err := s.expirer.Step(s.t.Context()); err != nil {
+			said = err.Error()
+		}
+		time.Sleep(40 * time.Millisecond) // Files are deleted in the background.
+	}
+	held := s.Info()
+	if days := (held.Revision - held.FirstRevision + dayEvents/2) / dayEvents; days < least || days > most || !strings.Contains(said, problem) || problem == "" && said != "" {
+		s.t.Fatalf("%s: %d days are held, want %d to %d; problem %q, want %q", what, days, least, most, said, problem)
+	}
+}
+
+func TestOthersGetAtMostHalfOfTheHistory(t *testing.T) {
+	s := twelveDays(t)
+	size := s.size()
+	s.left = size
+	s.expect("a disk that expiry cannot save", 12, 12, "")
+	s.expirer.Needs = func() int64 { return 1 }
+	s.left = size + 2*floor - size/8
+	s.expect("a disk that is running low", 9, 11, "")
+	s.left = floor + floor/2
+	s.expect("a disk that stays low", 6, 7, "")
+	for day := 12; day < 15; day++ {
+		recordDay(t, s.Store, day)
+	}
+	s.expect("recording on that disk", 6, 8, "")
+}
+
+func TestTheSizeLimit(t *testing.T) {
+	s := twelveDays(t)
+	size, backup := s.size(), filepath.Join(s.expirer.Dir, "backup")
+	s.expirer.Limits.MaxBytes = 2 * size
+	check(t, os.WriteFile(backup, make([]byte, 2*size), 0o600))
+	s.expect("a large file in the folder", 12, 12, "not podtape's")
+	check(t, os.Remove(backup))
+
+	s.expirer.Needs = func() int64 { return 1 }
+	s.expirer.Limits.MaxBytes = size + size/50
+	s.expect("near the limit, with a consumer behind", 12, 12, "")
+	s.expirer.Limits.MaxBytes = size / 2
+	s.expect("over the limit, with a consumer behind", 3, 6, "")
+	if s.size() > size/2 {
+		t.Errorf("%d bytes are left of %d", s.size(), size)
+	}
+	s.expirer.Limits.MaxBytes = 1 << 10
+	s.expect("a limit that cannot be met", 0, 1, "no more history can expire")
+}

@@ -1,0 +1,110 @@
+//go:build e2e
+
+package retention
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/podtape/podtape/internal/app"
+	"github.com/podtape/podtape/internal/natsapi"
+	"github.com/podtape/podtape/internal/query"
+	"github.com/podtape/podtape/store"
+)
+
+const (
+	soakDays = 30
+	maxBytes = 24 << 20
+)
+
+func TestThirtyDaysUnderASizeLimit(t *testing.T) {
+	history, err := app.Open(t.Context(), t.TempDir(), store.Options{Logger: quiet})
+	check(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	listening, served := make(chan struct{}), make(chan error, 1)
+	go func() {
+		served <- history.Serve(ctx, app.ServeOptions{
+			Listen: "127.0.0.1:0", EtcdListen: app.Off, NATS: natsapi.Options{Listen: "127.0.0.1:0"},
+			Upkeep: app.UpkeepOptions{MaxBytes: maxBytes}, Listening: func(app.Addresses) { close(listening) },
+		})
+	}()
+	select {
+	case <-listening:
+	case err := <-served:
+		t.Fatal(err)
+	}
+	defer func() {
+		stop()
+		check(t, errors.Join(<-served, history.Close()))
+	}()
+
+	var heaps []uint64
+	var status *query.Status
+	for day := range soakDays {
+		recordDay(t, history.Store, day)
+		status = settle(t, history)
+		_, err := history.Get(t.Context(), query.GetRequest{Resource: "pods", Name: "ancient"})
+		check(t, err)
+		runtime.GC()
+		var memory runtime.MemStats
+		runtime.ReadMemStats(&memory)
+		heaps = append(heaps, memory.HeapAlloc)
+		t.Logf("day %2d: %4.1f MiB on disk, %5.1f MiB of heap, %4.1f days held, %4.1f projected",
+			day+1, float64(status.DiskBytes)/(1<<20), float64(memory.HeapAlloc)/(1<<20), daysHeld(status), status.DaysThatFit)
+	}
+	// Memtables fill and empty, so it is the least of ten days that shows a leak.
+	if middle, last := slices.Min(heaps[10:20]), slices.Min(heaps[20:]); last > middle+middle/4 {
+		t.Errorf("the heap grew from %d to %d bytes", middle, last)
+	}
+	if held := daysHeld(status); held < 3 || held > soakDays/2 || status.DaysThatFit > 2*held || status.DaysThatFit < held/2 {
+		t.Errorf("%.1f days are held, and %.1f were projected", held, status.DaysThatFit)
+	}
+	stop()
+	served <- <-served
+	expectSameStates(t, history.Store)
+}
+
+func daysHeld(status *query.Status) float64 { return status.To.Sub(status.From).Hours() / 24 }
+
+// settle waits, as a real day would, until the consumers have caught up and the folder is within its limit.
+func settle(t *testing.T, history *app.History) *query.Status {
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
+		status, err := history.Status(t.Context())
+		check(t, err)
+		if status.DiskBytes <= maxBytes && status.TimelineRevision == status.Revision && status.NATS.Revision == status.Revision {
+			return status
+		} else if time.Now().After(deadline) {
+			t.Fatalf("%+v, NATS %+v", status, status.NATS)
+		}
+	}
+}
+
+func expectSameStates(t *testing.T, limited *store.Store) {
+	unlimited, err := store.Open(t.TempDir(), store.Options{Logger: quiet})
+	check(t, err)
+	defer func() { check(t, unlimited.Close()) }()
+	for day := range soakDays {
+		recordDay(t, unlimited, day)
+	}
+	state := func(history *store.Store, revision int64) (objects []store.Object) {
+		for object, err := range history.List(t.Context(), store.Range{}, revision) {
+			check(t, err)
+			objects = append(objects, object)
+		}
+		return objects
+	}
+	held := limited.Info()
+	for revision := held.FirstRevision - 1; revision <= held.Revision; revision += 997 {
+		if got, want := state(limited, revision), state(unlimited, revision); !reflect.DeepEqual(got, want) || got[0].Key.Name != "ancient" {
+			t.Fatalf("the states differ at revision %d", revision)
+		}
+	}
+	if _, err := limited.Count(t.Context(), store.Range{}, held.FirstRevision-2); !errors.Is(err, store.ErrCompacted) {
+		t.Errorf("a read before the horizon: %v", err)
+	}
+}

@@ -1,0 +1,35 @@
+package query
+
+import (
+	"time"
+
+	"github.com/podtape/podtape/internal/moment"
+	"github.com/podtape/podtape/internal/upkeep"
+)
+
+// Upkeep says how the history is kept within its limits.
+type Upkeep struct {
+	upkeep.Limits
+	// Problem, if set, returns why it is not.
+	Problem func() string
+}
+
+// expired is the error for a moment before the horizon.
+func (h *held) expired(asked moment.Moment) error {
+	return fail(Expired, "%s has expired: %s", h.name(asked), h.extent())
+}
+
+func (s *Service) describeRoom(status *Status) error {
+	space, err := s.Store.Space()
+	if err != nil {
+		return err
+	}
+	folder := upkeep.Measure(s.Dir)
+	status.DiskBytes, status.FreeBytes, status.FloorBytes, status.DiskFull = folder.Bytes, space.Free, space.Floor, space.Lacking > 0
+	status.RetainSeconds, status.MaxBytes = int64(s.Upkeep.Retain/time.Second), s.Upkeep.MaxBytes
+	status.BytesPerDay, status.DaysThatFit = s.Upkeep.Project(space, folder)
+	if s.Upkeep.Problem != nil {
+		status.ExpiryProblem = s.Upkeep.Problem()
+	}
+	return nil
+}

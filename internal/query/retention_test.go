@@ -1,0 +1,99 @@
+package query_test
+
+import (
+	"errors"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/importer"
+	"github.com/podtape/podtape/internal/query"
+	"github.com/podtape/podtape/internal/query/querytest"
+	"github.com/podtape/podtape/internal/shop/shoptest"
+)
+
+func succeed[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+func expire(t *testing.T, s *query.Service, revision int64) *query.Service {
+	t.Helper()
+	if err := errors.Join(s.Timelines.Wait(t.Context(), s.Store.Revision()), s.Store.Expire(t.Context(), revision)); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func importText(t *testing.T, s *query.Service, text string) (result importer.Result, warnings string) {
+	t.Helper()
+	result = succeed(s.Import(t.Context(), []importer.Input{{Reader: strings.NewReader(text)}}, func(line string) { warnings += line }))(t)
+	return result, warnings
+}
+
+func exportText(t *testing.T, s *query.Service, request query.ExportRequest) string {
+	t.Helper()
+	var out strings.Builder
+	if err := s.Export(t.Context(), request, &out); err != nil {
+		t.Fatalf("%+v: %v", request, err)
+	}
+	return out.String()
+}
+
+func TestAnExpiredRecordingAnswersExportsAndImports(t *testing.T) {
+	whole, s := querytest.Open(t, shoptest.Events(t)...), querytest.Open(t, shoptest.Events(t)...)
+	ctx, wholeExport := t.Context(), exportText(t, whole, query.ExportRequest{})
+	held := expire(t, s, s.Store.Revision()*2/3).Store.Info()
+
+	copied := querytest.Open(t)
+	importText(t, copied, exportText(t, s, query.ExportRequest{}))
+	for _, moment := range []string{held.FirstTime.Format(time.RFC3339Nano), ""} {
+		request := query.GetRequest{Resource: "pods", At: moment}
+		for name, other := range map[string]*query.Service{"expired store": s, "copy": copied} {
+			if diff := cmp.Diff(succeed(whole.Get(ctx, request))(t).Items, succeed(other.Get(ctx, request))(t).Items); diff != "" {
+				t.Errorf("the %s at %q:\n%.1000s", name, moment, diff)
+			}
+		}
+	}
+
+	incidents := succeed(s.Incidents(ctx, query.IncidentsRequest{}))(t).Incidents
+	for _, incident := range incidents {
+		tape := querytest.Open(t)
+		importText(t, tape, exportText(t, s, query.ExportRequest{Incident: incident.ID, Redact: true}))
+		if !strings.Contains(exportText(t, tape, query.ExportRequest{}), `"name":"`+incident.Subject.Name+`"`) {
+			t.Errorf("the tape of %s lacks its subject", incident.ID)
+		}
+		started := succeed(s.StartReplay(ctx, query.ReplayRequest{Incident: incident.ID, Speed: "max"}))(t)
+		id := query.ReplayID{ID: started.ID}
+		if err := s.FollowReplay(ctx, query.FollowRequest{ReplayID: id, Once: true}, io.Discard); err != nil {
+			t.Errorf("the replay of %s: %v", incident.ID, err)
+		}
+		succeed(s.StopReplay(ctx, id))(t)
+	}
+	if len(incidents) == 0 {
+		t.Error("no incident is held")
+	}
+
+	result, warnings := importText(t, s, wholeExport)
+	if result.Revision != held.Revision || result.Held+result.Outdated != held.Revision || !strings.Contains(warnings, "has expired") {
+		t.Errorf("importing it again: %+v, %s", result, warnings)
+	}
+}
+
+func TestAFileWithoutTimesBringsNoExpiredPodBack(t *testing.T) {
+	s := expire(t, small(t), 7)
+	old, fresh := pod(4, events.Added, "a/job", "Running"), pod(100, events.Added, "a/new", "Running")
+	if result, _ := importText(t, s, string(old.Object)+"\n"+string(fresh.Object)); result.Added != 1 || result.Outdated != 1 {
+		t.Errorf("got %+v", result)
+	}
+	expectStart(t, "the end", get(t, s, query.GetRequest{Resource: "pods", Selection: in("a")}), "[a/new Running, a/web Running")
+}

@@ -1,0 +1,219 @@
+package upkeep
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/podtape/podtape/store"
+)
+
+const (
+	stepEvery = time.Second
+	// retryEvery keeps a failure that costs work from being repeated without pause.
+	retryEvery = 5 * time.Second
+	// tidyAfter is how many events make another compaction worth trying.
+	tidyAfter = 1000
+)
+
+var (
+	errConsumers = errors.New("history older than --retain is kept until the timelines and NATS have caught up")
+	errTooLarge  = errors.New("the data folder is over --max-size, and no more history can expire")
+	errForeign   = errors.New("the data folder is over --max-size because of files that are not podtape's; move them elsewhere")
+)
+
+// History is what expiry needs of a store.
+type History interface {
+	Info() store.Info
+	Space() (store.Space, error)
+	Horizon(age time.Duration, excess int64) (int64, error)
+	Expire(ctx context.Context, revision int64) error
+	Compact(ctx context.Context) error
+}
+
+// Expirer moves a store's horizon. Set its exported fields before the first call.
+type Expirer struct {
+	History History
+	Dir     string
+	Limits  Limits
+	// Needs returns the oldest revision that a consumer has yet to read. Only a lack of room overrides it.
+	Needs  func() int64
+	Logger *slog.Logger
+
+	problem atomic.Value
+	// mostEvents is the most that the history has been seen to hold.
+	mostEvents int64
+	// trimming lasts from the folder's reaching its limit until it is well below.
+	trimming bool
+	// cramped says that the last step lacked room, and tidied is the revision at the last compaction.
+	cramped bool
+	tidied  int64
+	// damaged is the last horizon that damage refused.
+	damaged int64
+}
+
+// Run takes steps until ctx ends. It may be called again afterwards.
+func (e *Expirer) Run(ctx context.Context) {
+	defer e.problem.Store("")
+	for {
+		err, wait := e.Step(ctx), stepEvery
+		if ctx.Err() != nil {
+			return
+		}
+		problem := ""
+		if err != nil {
+			if problem = err.Error(); e.Problem() == "" {
+				e.Logger.Warn("the history is not within its limits", "problem", problem)
+			}
+			if !errors.Is(err, errConsumers) && !errors.Is(err, errTooLarge) && !errors.Is(err, errForeign) {
+				wait = retryEvery
+			}
+		}
+		e.problem.Store(problem)
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		}
+	}
+}
+
+// Problem returns why Run's last step left the history beyond a limit, or "". It may be called at any time.
+func (e *Expirer) Problem() string {
+	problem, _ := e.problem.Load().(string)
+	return problem
+}
+
+// Step expires what is too old, and some of what has no room. Files go a moment
+// after it returns, so only the next step measures again.
+func (e *Expirer) Step(ctx context.Context) error {
+	held := e.History.Info()
+	if held.Revision == 0 {
+		return nil
+	}
+	e.mostEvents = max(e.mostEvents, held.Revision-held.FirstRevision)
+	// While what has expired cannot be deleted, to expire more would lose it and free nothing.
+	// Damage is different: the way past it is a later horizon.
+	unfinished := e.History.Expire(ctx, held.FirstRevision)
+	if unfinished != nil && !errors.Is(unfinished, store.ErrDamaged) {
+		return unfinished
+	}
+	forRoom := e.makeRoom(ctx, held)
+	return cmp.Or(forRoom, e.expireOld(ctx), unfinished)
+}
+
+func (e *Expirer) expireOld(ctx context.Context) error {
+	retain, first := e.Limits.Retain, e.History.Info().FirstRevision
+	if retain == 0 {
+		return nil
+	}
+	// Each move of the horizon is a write, and work for the timelines, so moves are let gather.
+	overdue, err := e.History.Horizon(retain+min(retain/100, time.Hour, math.MaxInt64-retain), 0)
+	if err != nil || overdue <= first {
+		return err
+	}
+	horizon, err := e.History.Horizon(retain, 0)
+	if err != nil {
+		return err
+	}
+	needed := e.Needs()
+	if err := e.History.Expire(ctx, min(horizon, needed)); err != nil || needed >= overdue {
+		return err
+	}
+	return errConsumers
+}
+
+func (e *Expirer) makeRoom(ctx context.Context, held store.Info) error {
+	space, err := e.History.Space()
+	if err != nil {
+		return err
+	}
+	folder, wasCramped := Measure(e.Dir), e.cramped
+	lack := e.lackOf(space, folder)
+	if e.cramped = lack != (shortage{}); !e.cramped {
+		return nil
+	}
+	horizon, err := e.horizonFor(lack, held)
+	if err != nil {
+		return err
+	}
+	over := e.Limits.MaxBytes > 0 && folder.Bytes > e.Limits.MaxBytes
+	if !over && lack.volume == 0 {
+		horizon = min(horizon, e.Needs())
+	}
+	// The log and the open segment shrink severalfold when they are compacted, which loses nothing.
+	if stuck := horizon <= held.FirstRevision; (stuck || !wasCramped) && held.Revision-e.tidied >= tidyAfter && space.Free >= space.Floor/2 {
+		e.tidied = held.Revision
+		return e.History.Compact(ctx)
+	}
+	switch {
+	case horizon > held.FirstRevision:
+		if err = e.History.Expire(ctx, horizon); errors.Is(err, store.ErrDamaged) {
+			e.damaged = horizon
+		} else if err == nil && lack.volume > 0 {
+			e.Logger.Warn("free space is low, so old history has expired", "historyFrom", e.History.Info().FirstTime)
+		}
+	case over && folder.Bytes-folder.foreign <= e.Limits.MaxBytes:
+		err = errForeign
+	case over:
+		err = errTooLarge
+	}
+	return err
+}
+
+// shortage is how many bytes have to go, by whose doing.
+type shortage struct {
+	// own is podtape's excess over the limit. foreign is the whole folder's, and volume what free space lacks.
+	own, foreign, volume int64
+}
+
+func (e *Expirer) lackOf(space store.Space, folder Folder) (lack shortage) {
+	if limit, margin := e.Limits.MaxBytes-e.Limits.headroom(), e.Limits.headroom()/2; limit > 0 {
+		own := folder.Bytes - folder.foreign
+		if e.trimming = own > limit || e.trimming && own > limit-margin; e.trimming {
+			lack.own = own - limit + margin
+		}
+		if !e.trimming {
+			lack.foreign = max(folder.Bytes-limit, 0)
+		}
+	}
+	if space.Free < lowSpace(space) && !folder.pinned {
+		// The least will do, unless appends have stopped: the next step sees whether it did.
+		lack.volume = max(space.Lacking, 1)
+	}
+	return lack
+}
+
+func (e *Expirer) horizonFor(lack shortage, held store.Info) (horizon int64, err error) {
+	freeing := func(bytes int64) int64 {
+		revision, failure := e.History.Horizon(0, bytes)
+		err = cmp.Or(err, failure)
+		return revision
+	}
+	newestSegment := freeing(math.MaxInt64)
+	pastDamage := func(bytes int64) int64 {
+		revision := freeing(bytes)
+		for ; err == nil && revision <= e.damaged && revision < newestSegment; revision = freeing(bytes) {
+			bytes += bytes/2 + 1
+		}
+		return revision
+	}
+	if lack.own > 0 {
+		// Timelines shrink with the history, so less has to go than it seems.
+		horizon = pastDamage(lack.own/2 + 1)
+	}
+	// What others take gets at most half of the history, and none if that would not be enough.
+	for _, bytes := range []int64{lack.foreign, lack.volume} {
+		if bytes == 0 {
+			continue
+		}
+		if enough := pastDamage(bytes); enough < newestSegment && held.Revision-enough >= e.mostEvents/2 {
+			horizon = max(horizon, enough)
+		}
+	}
+	return horizon, err
+}

@@ -62,8 +62,9 @@ func runDemo(ctx context.Context, history *app.History, options app.ServeOptions
 		note("Serving %d events with these %d incidents until Ctrl-C", found.Revision, len(found.Incidents))
 		printAddresses(addresses)
 		note("")
-		note("The rollout of checkout went wrong. In another terminal, read its story, see its pods as they were, and play it again:")
 		url, id := "", found.Incidents[rollout].ID
+		note("The rollout of checkout went wrong. See it in a browser at %s/?incident=%s", addresses.HTTP, id)
+		note("Or in another terminal, read its story, see its pods as they were, and play it again:")
 		if addresses.HTTP != "http://"+defaultListen {
 			url = " --url " + addresses.HTTP
 		}

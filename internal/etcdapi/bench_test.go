@@ -52,3 +52,18 @@ func BenchmarkDelivery(b *testing.B) {
 		})
 	}
 }
+
+func BenchmarkPagedList(b *testing.B) {
+	const length = 150_000
+	s, address := serveEmpty(b, Options{})
+	fill(b, s, length, length, 300)
+	must(b, s.Compact(b.Context()))
+	client, rest := connect(b, address), clientv3.WithRange(clientv3.GetPrefixRangeEnd(pods))
+	for b.Loop() {
+		for key, more := pods, true; more; {
+			page, err := client.Get(b.Context(), key, rest, clientv3.WithLimit(500))
+			must(b, err)
+			key, more = string(page.Kvs[len(page.Kvs)-1].Key)+"\x00", page.More
+		}
+	}
+}

@@ -75,7 +75,8 @@ func (d *dispatcher) run(ctx context.Context) error {
 		for update, err := range d.history.Watch(ctx, store.WatchOptions{From: d.next()}) {
 			if errors.Is(err, store.ErrClosed) {
 				return err
-			} else if err != nil {
+			}
+			if err != nil {
 				d.dismiss() // Each watcher that the failure concerns will meet it for itself.
 			} else if !d.dispatch(update) {
 				break

@@ -12,7 +12,9 @@ func TestLastingForgetsOnlyWhatIsNotLearntAgain(t *testing.T) {
 		t.Fatal(err)
 	}
 	l.limit = 100
-	holding := func(value string) []byte { return fmt.Appendf(nil, `{"spec":{"env":[{"name":"K","value":%q}]}}`, value) }
+	holding := func(value string) []byte {
+		return fmt.Appendf(nil, `{"spec":{"env":[{"name":"K","value":%q}]}}`, value)
+	}
 	l.Learn(holding("is-forgotten-in-time"))
 	for i, generation := 0, 0; i < 1000; i++ {
 		if generation != l.Generation() {

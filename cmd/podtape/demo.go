@@ -35,7 +35,9 @@ incidents. Nothing is left on disk.`,
 			if err != nil {
 				return err
 			}
-			return errors.Join(runDemo(command.Context(), history, s.ServeOptions), history.Close())
+			return drained(command.Context(), stopDeadline, func() error {
+				return errors.Join(runDemo(command.Context(), history, s.ServeOptions), history.Close())
+			})
 		},
 	}
 	s.register(command)

@@ -34,6 +34,7 @@ export interface Status {
   firstRevision: number;
   revision: number;
   timelineRevision: number;
+  resources: { name: string; sources: { problem?: string }[] }[];
 }
 
 export interface Bar {

@@ -36,10 +36,14 @@ export function App() {
 function Body() {
   if (!status.data.value) return <Message title={outage.value ? "No history to show" : "Opening the history…"} waiting={!outage.value} />;
   if (!held.value) {
+    const problem = status.data.value.resources.find(({ name }) => name === "pods")?.sources.find((source) => source.problem)?.problem;
     return (
       <Message title="Nothing has been recorded yet">
         {status.data.value.recording ? (
-          <p>podtape is waiting for the cluster's first objects. They will appear here by themselves.</p>
+          <>
+            <p>podtape is waiting for the cluster's first objects. They will appear here by themselves.</p>
+            {problem && <p>It cannot record pods: {problem}</p>}
+          </>
         ) : (
           <p>
             This server is not recording. Load a recording with <code>podtape import --url {location.origin} FILE</code>, or try{" "}

@@ -78,9 +78,7 @@ export function Backdrop() {
           class="hatch gap"
           style={covering(window, Date.parse(gap.from), gap.to ? Date.parse(gap.to) : history.to)}
         >
-          <span>
-            {gap.kind} gap{gap.namespace && ` in ${gap.namespace}`}
-          </span>
+          <span>gap{gap.namespace && ` in ${gap.namespace}`}</span>
         </div>
       ))}
     </>

@@ -69,7 +69,7 @@ export function Legend() {
       ))}
       <li>
         <span class="hatch gap" />
-        not recorded
+        gap
       </li>
     </ul>
   );

@@ -1,6 +1,6 @@
 import { useComputed, useSignal, useSignalEffect } from "@preact/signals";
 import { useLayoutEffect } from "preact/hooks";
-import { counted, rowHeight } from "../logic/layout";
+import { counted, rowHeight, topToShow } from "../logic/layout";
 import { lengthOf, shift, timeAt } from "../logic/span";
 import { dateAndClock, zoneName } from "../logic/time";
 import { noFilters } from "../logic/view";
@@ -25,7 +25,10 @@ export function Lanes() {
     [left.value, laneWidth.value] = [element.offsetLeft, element.clientWidth];
   });
   const scroller = useMeasured((element) => {
+    const [row, top, before] = [activeRow.value, view.top.value, rowsInSight.value];
     rowsInSight.value = Math.ceil(element.clientHeight / rowHeight);
+    // A pod's panel must not cover the row that opened it.
+    if (row >= top && row < top + before) view.top.value = topToShow(row, top, rowsInSight.value);
   });
   const rowCount = useComputed(() => lanes.data.value?.rowCount).value;
 

@@ -94,8 +94,8 @@ function ContainerFacts({ container, said }: { container: Container; said: strin
             code {exit.exitCode} {exit.reason && `(${exit.reason})`}
           </dd>
         )}
-        <dt>Image</dt>
-        <dd>{state.image}</dd>
+        {state.image && <dt>Image</dt>}
+        {state.image && <dd>{state.image}</dd>}
       </dl>
       {[...messages].map((message) => (
         <p key={message} class="said">

@@ -110,6 +110,8 @@ export function toggleLive() {
   navigate({ live: !view.live.value });
 }
 
+const young = 5 * minute;
+
 export function driveCursor() {
   effect(() => (playing.value ? play() : undefined));
 
@@ -123,9 +125,12 @@ export function driveCursor() {
   // A link may give no window. One that names only an incident is framed when that has been read.
   effect(() => {
     const history = held.value;
-    if (status.data.value?.recording && !history) view.live.value = true;
     if (!history || view.from.value || view.incident.value) return;
     untracked(() => {
+      // A recording that has only just begun has nothing to look back on.
+      if (status.data.value?.recording && !view.at.value && lengthOf(history) < young) {
+        return update({ ...ending(history.to, young), at: history.to, live: true });
+      }
       const at = view.at.value || history.to;
       update({ ...showing(opening(history), at), at });
     });

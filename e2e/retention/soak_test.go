@@ -61,7 +61,7 @@ func TestThirtyDaysUnderASizeLimit(t *testing.T) {
 	if middle, last := slices.Min(heaps[10:20]), slices.Min(heaps[20:]); last > middle+middle/4 {
 		t.Errorf("the heap grew from %d to %d bytes", middle, last)
 	}
-	if held := daysHeld(status); held < 3 || held > soakDays/2 || status.DaysThatFit > 2*held || status.DaysThatFit < held/2 {
+	if held := daysHeld(status); held < 10 || held > 25 || status.DaysThatFit > held*3/2 || status.DaysThatFit < held*2/3 {
 		t.Errorf("%.1f days are held, and %.1f were projected", held, status.DaysThatFit)
 	}
 	stop()

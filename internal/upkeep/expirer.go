@@ -49,9 +49,9 @@ type Expirer struct {
 	mostEvents int64
 	// trimming lasts from the folder's reaching its limit until it is well below.
 	trimming bool
-	// cramped says that the last step lacked room, and tidied is the revision at the last compaction.
-	cramped bool
-	tidied  int64
+	// tidied is the revision at the last compaction. justTidied says that the last step made it.
+	tidied     int64
+	justTidied bool
 	// damaged is the last horizon that damage refused.
 	damaged int64
 }
@@ -132,9 +132,14 @@ func (e *Expirer) makeRoom(ctx context.Context, held store.Info) error {
 	if err != nil {
 		return err
 	}
-	folder, wasCramped := Measure(e.Dir), e.cramped
+	folder := Measure(e.Dir)
 	lack := e.lackOf(space, folder)
-	if e.cramped = lack != (shortage{}); !e.cramped {
+	// The log and the open segment shrink severalfold when they are compacted, which loses nothing.
+	e.justTidied = lack != shortage{} && !e.justTidied && held.Revision-e.tidied >= tidyAfter && space.Free >= space.Floor/2
+	if e.justTidied {
+		e.tidied = held.Revision
+		return e.History.Compact(ctx)
+	} else if lack == (shortage{}) {
 		return nil
 	}
 	horizon, err := e.horizonFor(lack, held)
@@ -144,11 +149,6 @@ func (e *Expirer) makeRoom(ctx context.Context, held store.Info) error {
 	over := e.Limits.MaxBytes > 0 && folder.Bytes > e.Limits.MaxBytes
 	if !over && lack.volume == 0 {
 		horizon = min(horizon, e.Needs())
-	}
-	// The log and the open segment shrink severalfold when they are compacted, which loses nothing.
-	if stuck := horizon <= held.FirstRevision; (stuck || !wasCramped) && held.Revision-e.tidied >= tidyAfter && space.Free >= space.Floor/2 {
-		e.tidied = held.Revision
-		return e.History.Compact(ctx)
 	}
 	switch {
 	case horizon > held.FirstRevision:

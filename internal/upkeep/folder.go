@@ -16,7 +16,7 @@ const (
 type Folder struct {
 	Bytes int64
 
-	history, timelines, stream int64
+	log, history, timelines, stream int64
 	// foreign is what podtape does not keep there, such as a backup.
 	foreign int64
 	// pinned says that a backup or a check is running, whose links keep deleted tables on the disk.
@@ -47,7 +47,9 @@ func (f *Folder) add(path string, size int64) {
 		f.timelines += size
 	case StreamDir:
 		f.stream += size
-	case "log", "ballast", "ballast.spare":
+	case "log":
+		f.log += size
+	case "ballast", "ballast.spare":
 	default:
 		f.foreign += size
 	}

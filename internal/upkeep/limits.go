@@ -71,6 +71,6 @@ func (l Limits) Project(space store.Space, folder Folder) (bytesPerDay int64, da
 		return 0, 0
 	}
 	bytesPerDay = space.BytesPerDay + int64(float64(folder.timelines)*24/space.Age.Hours())
-	taken := folder.Bytes - folder.history - folder.timelines + max(l.StreamBytes-folder.stream, 0)
+	taken := folder.Bytes - folder.log - folder.history - folder.timelines + max(l.StreamBytes-folder.stream, 0)
 	return bytesPerDay, float64(max(l.room(space, folder)-taken, 0)) / float64(bytesPerDay)
 }

@@ -3,8 +3,11 @@ package process
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
+	"path/filepath"
 	"strconv"
+	"strings"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
@@ -19,26 +22,62 @@ type Member struct {
 	Client *clientv3.Client
 }
 
-// Serve starts a cluster of one member, calls use once it is ready, and then stops
-// it. Its limits are raised out of the way, and it syncs as it does by default.
+// Serve starts a cluster of one member, calls use once it is ready, and then stops it.
 func (e Etcd) Serve(ctx context.Context, dir string, use func(Member) error) error {
-	addresses, err := freeAddresses(2)
+	return e.ServeCluster(ctx, dir, 1, func(leader Member, _ []string) error { return use(leader) })
+}
+
+// ServeCluster is Serve for several members. It passes their leader, and the URLs of
+// all. Their limits are raised out of the way, and they sync as they do by default.
+func (e Etcd) ServeCluster(ctx context.Context, dir string, size int, use func(leader Member, urls []string) error) (err error) {
+	addresses, err := freeAddresses(2 * size)
 	if err != nil {
 		return err
 	}
-	clients, peers := "http://"+addresses[0], "http://"+addresses[1]
-	running, err := start(ctx, nil, string(e), "--data-dir", dir, "--log-level", "error",
-		"--listen-client-urls", clients, "--advertise-client-urls", clients,
-		"--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers,
-		"--quota-backend-bytes", strconv.Itoa(32<<30), "--max-txn-ops", "4096", "--max-request-bytes", strconv.Itoa(64<<20))
-	if err != nil {
-		return err
+	var urls, peers []string
+	for i := range size {
+		urls, peers = append(urls, "http://"+addresses[i]), append(peers, fmt.Sprintf("%d=http://%s", i, addresses[size+i]))
 	}
-	if err := running.awaitReady(ctx, clients+"/health"); err != nil {
-		return err
+	var members []*Process
+	defer func() {
+		for _, member := range members {
+			// The last of several would wait in vain to hand its leadership over.
+			if size > 1 {
+				member.Kill()
+			}
+			err = errors.Join(err, member.Stop())
+		}
+	}()
+	for i, url := range urls {
+		name, peer := strconv.Itoa(i), "http://"+addresses[size+i]
+		member, err := start(ctx, nil, string(e), "--name", name, "--data-dir", filepath.Join(dir, name), "--log-level", "error",
+			"--listen-client-urls", url, "--advertise-client-urls", url,
+			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", strings.Join(peers, ","),
+			"--quota-backend-bytes", strconv.Itoa(32<<30), "--max-txn-ops", "4096", "--max-request-bytes", strconv.Itoa(64<<20))
+		if err != nil {
+			return err
+		}
+		members = append(members, member)
 	}
-	err = Connect(addresses[0], func(client *clientv3.Client) error { return use(Member{running, client}) })
-	return errors.Join(err, running.Stop())
+	for i, member := range members {
+		if err := member.awaitReady(ctx, urls[i]+"/health"); err != nil {
+			return err
+		}
+	}
+	for i, member := range members {
+		leads := false
+		err := Connect(addresses[i], func(client *clientv3.Client) error {
+			status, err := client.Status(ctx, addresses[i])
+			if leads = err == nil && status.Leader == status.Header.MemberId; leads {
+				return use(Member{member, client}, urls)
+			}
+			return err
+		})
+		if err != nil || leads {
+			return err
+		}
+	}
+	return errors.New("etcd has no leader")
 }
 
 // Connect calls use with a client of the etcd API at an address, whoever serves it.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -42,6 +43,8 @@ type ServeOptions struct {
 	// Record is the flags that name a cluster and its resources. With none, nothing is recorded.
 	Record []string
 	NATS   bool
+	// Replica is the flags that make it one.
+	Replica []string
 }
 
 // Server is a running "podtape serve".
@@ -65,7 +68,7 @@ func (p Podtape) Serve(ctx context.Context, options ServeOptions, use func(*Serv
 	args := append([]string{
 		"serve", "--data", options.Dir, "--cluster-name", Cluster,
 		"--listen", addresses[0], "--etcd-listen", server.Etcd, "--nats-listen", cmp.Or(server.NATS, "off"),
-	}, options.Record...)
+	}, slices.Concat(options.Record, options.Replica)...)
 	if options.Record == nil {
 		args = append(args, "--no-record")
 	}
@@ -94,6 +97,11 @@ func (s *Server) Import(ctx context.Context, recording io.Reader, end int) error
 	if gjson.GetBytes(answer, "revision").Int() != int64(end) {
 		return fmt.Errorf("the import should end at revision %d, and answered %s", end, answer)
 	}
+	return s.AwaitTimelines(ctx, end)
+}
+
+// AwaitTimelines waits until the timelines have reached a revision.
+func (s *Server) AwaitTimelines(ctx context.Context, end int) error {
 	for {
 		status, err := s.Ask(ctx, "/v1/status", nil)
 		if err != nil || gjson.GetBytes(status, "timelineRevision").Int() >= int64(end) {

@@ -29,6 +29,7 @@ type Process struct {
 	command *exec.Cmd
 	began   time.Time
 	peak    atomic.Int64
+	killed  bool
 	// output and err may be read once exited is closed.
 	output bytes.Buffer
 	err    error
@@ -78,6 +79,12 @@ func (p *Process) Wait() error {
 	}
 }
 
+// Kill ends the process as a crash would. Stop then has nothing to report.
+func (p *Process) Kill() {
+	p.killed = true
+	_ = p.command.Process.Kill() // It fails only if it has ended already.
+}
+
 // Stop asks the process to end, and kills it if it does not.
 func (p *Process) Stop() error {
 	p.Peak()
@@ -86,7 +93,7 @@ func (p *Process) Stop() error {
 	defer time.AfterFunc(stopWait, func() { _ = p.command.Process.Kill() }).Stop()
 	err := p.Wait()
 	// etcd ends a clean shutdown by raising the signal again.
-	if status, ok := p.command.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signal() == syscall.SIGTERM {
+	if status, ok := p.command.ProcessState.Sys().(syscall.WaitStatus); p.killed || ok && status.Signal() == syscall.SIGTERM {
 		return nil
 	}
 	return err

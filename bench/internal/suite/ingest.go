@@ -53,7 +53,7 @@ func (s *Suite) ingest(ctx context.Context) error {
 			speed.Etcd.AddRate(count, elapsed)
 			memory.Etcd.AddSize(etcd.Peak())
 			s.Progress("run %d: etcd took %s events/s", run+1, report.Number(speed.Etcd[run]))
-			return errors.Join(model.CheckEnd(ctx, etcd.Client), addDisk(&disk.Etcd, filepath.Join(dir, "member", "snap"), count))
+			return errors.Join(model.CheckEnd(ctx, etcd.Client), addDisk(&disk.Etcd, filepath.Join(dir, "0", "member", "snap"), count))
 		})
 		if err != nil {
 			return fmt.Errorf("etcd: %w", err)

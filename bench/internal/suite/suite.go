@@ -35,6 +35,7 @@ var Groups = []Group{
 	{"history", (*Suite).history},
 	{"drip", (*Suite).drip},
 	{"cluster", (*Suite).cluster},
+	{"replicas", (*Suite).replicas},
 }
 
 // Suite is one run of the benchmark. Groups add their rows to its Report, and share

@@ -1,0 +1,142 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
+	"github.com/podtape/podtape/internal/query"
+	"github.com/podtape/podtape/internal/revlog/etcdlog"
+)
+
+// stallLimit is how long a peer may send nothing of its backup.
+const stallLimit = time.Minute
+
+// ErrReplaced means that another store waits to take this one's place: close it, and open the folder again.
+var ErrReplaced = errors.New("the store must be opened again")
+
+// Peer is another replica's HTTP API.
+type Peer interface {
+	Status(ctx context.Context) (*query.Status, error)
+	Backup(ctx context.Context, out io.Writer) error
+}
+
+// Enter makes a store that has never followed the log able to: it makes the log
+// for that store, or else fetches a backup and returns ErrReplaced. It waits for
+// etcd and for a peer, and fails for what the user must mend.
+func (r *Replica) Enter(ctx context.Context) error {
+	for !r.copy.Shared() {
+		err := r.connect()
+		if err == nil {
+			err = r.survey(ctx)
+		} else {
+			err = r.noteFault(unreachable(err))
+		}
+		switch {
+		case errors.Is(err, etcdlog.ErrAbsent) && r.mayFound():
+			info := r.store.Info()
+			if err = r.log.Create(ctx, etcdlog.Origin{ID: info.ID, Epoch: info.Epoch, Base: r.copy.Position()}); err == nil {
+				continue
+			}
+		case errors.Is(err, errLeftBehind):
+			if err = r.join(ctx); errors.Is(err, ErrReplaced) {
+				return err
+			}
+		case errors.Is(err, errForeign):
+			return fmt.Errorf("%w: give --data an empty folder to join that log, or this store a --log-etcd-prefix of its own", err)
+		case !errors.Is(err, errUnreachable) && !errors.Is(err, etcdlog.ErrAbsent):
+			return err
+		}
+		for _, refusal := range []error{rpctypes.ErrAuthFailed, rpctypes.ErrUserEmpty, rpctypes.ErrPermissionDenied} {
+			if errors.Is(err, refusal) {
+				return fmt.Errorf("etcd refuses this replica (see --log-etcd-user): %w", refusal)
+			}
+		}
+		if !pause(ctx, beat) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// mayFound keeps an empty replica from making an empty log while the store with the history is still starting.
+func (r *Replica) mayFound() bool {
+	return r.store.Revision() > 0 || len(r.options.Join) == 0 || r.options.Join[0] == r.options.URL
+}
+
+// join tries each peer once.
+func (r *Replica) join(ctx context.Context) error {
+	known := r.recall()
+	urls := slices.Clone(r.options.Join)
+	for _, m := range known.roster.members {
+		if m.alive && m.name != r.options.Name && !slices.Contains(urls, m.URL) {
+			urls = append(urls, m.URL)
+		}
+	}
+	var failures []error
+	for _, url := range urls {
+		if url == r.options.URL {
+			continue
+		}
+		err := r.fetch(ctx, url, known.log)
+		if err == nil {
+			return ErrReplaced
+		}
+		failures = append(failures, fmt.Errorf("%s: %w", url, err))
+	}
+	err := cmp.Or(errors.Join(failures...), errors.New("no other replica is running"))
+	if ctx.Err() == nil && time.Since(r.complained) > time.Minute {
+		r.complained = time.Now()
+		r.logger.Warn("waiting for a peer to take a backup from", "problem", err)
+	}
+	return err
+}
+
+func (r *Replica) fetch(ctx context.Context, url string, log etcdlog.State) error {
+	peer, err := r.options.Dial(url)
+	if err != nil {
+		return err
+	}
+	asking, cancel := context.WithTimeout(ctx, lease)
+	status, err := peer.Status(asking)
+	cancel()
+	switch {
+	case err != nil:
+		return err
+	case status.ID != log.ID || status.Epoch != log.Epoch || status.Replication == nil:
+		return errors.New("it is no replica of this log")
+	case status.Revision < log.Start.Revision || status.Replication.Problem != "":
+		return fmt.Errorf("it is behind too: %s", cmp.Or(status.Replication.Problem, errLeftBehind.Error()))
+	}
+	// The peer holds all that this store does, so nothing is lost with it.
+	if space, err := r.store.Space(); err == nil && r.store.Revision() > 0 && space.Floor > 0 && space.Free < status.DiskBytes+space.Floor {
+		r.logger.Warn("the disk has no room for a backup beside the store, so this replica starts again empty")
+		return r.copy.Replace(ctx, nil)
+	}
+	r.logger.Info("fetching a backup", "peer", url, "revision", status.Revision)
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	stalled := time.AfterFunc(stallLimit, func() { stop(errors.New("the backup stalled")) })
+	defer stalled.Stop()
+	backup, out := io.Pipe()
+	defer backup.Close() //nolint:errcheck // It never fails.
+	go func() { out.CloseWithError(peer.Backup(ctx, &feeding{out, stalled})) }()
+	return r.copy.Replace(ctx, backup)
+}
+
+// feeding puts a timer off with each write.
+type feeding struct {
+	io.Writer
+	timer *time.Timer
+}
+
+func (f *feeding) Write(data []byte) (int, error) {
+	f.timer.Reset(stallLimit)
+	return f.Writer.Write(data)
+}

@@ -1,0 +1,69 @@
+package replica
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/podtape/podtape/internal/query"
+)
+
+// Ready reports whether the replica has caught up once, or found that etcd cannot help it to.
+func (r *Replica) Ready() bool { return r.recall().wasReady }
+
+// Leading reports whether the store takes appends now.
+func (r *Replica) Leading() bool { return r.recall().leading }
+
+// LeaderURL returns the address of another replica that leads, or "".
+func (r *Replica) LeaderURL() string {
+	known := r.recall()
+	for _, m := range known.roster.members {
+		if known.fault == nil && m.name == known.roster.leader && m.URL != r.options.URL {
+			return m.URL
+		}
+	}
+	return ""
+}
+
+// Doubt says why an answer may lack the newest events, or returns "".
+func (r *Replica) Doubt() string {
+	known := r.recall()
+	if known.level() {
+		return ""
+	}
+	reason := "it is catching up"
+	if problem := known.problem(); problem != nil {
+		reason = problem.Error()
+	} else if time.Since(known.surveyed) > lease {
+		reason = errUnreachable.Error()
+	}
+	if known.current.IsZero() {
+		return fmt.Sprintf("replica %s may be behind: %s", r.options.Name, reason)
+	}
+	return fmt.Sprintf("replica %s may be behind since %s: %s", r.options.Name, known.current.UTC().Format(time.RFC3339), reason)
+}
+
+// Status describes the group as this replica last saw it.
+func (r *Replica) Status() *query.Replication {
+	known, own := r.recall(), r.store.Revision()
+	status := &query.Replication{
+		Name: r.options.Name, Warning: r.Doubt(), Replicas: []query.Replica{},
+		LogRevision: max(known.log.Tail.Revision, own), LogBytes: known.log.Bytes, LogMaxBytes: r.options.MaxBytes,
+	}
+	if known.fault == nil && time.Since(known.surveyed) < lease {
+		status.Leader = known.roster.leader
+	}
+	if problem := cmp.Or(known.problem(), known.absence); problem != nil {
+		status.Problem = problem.Error()
+	}
+	for _, m := range known.roster.members {
+		if m.name == r.options.Name && known.absence == nil {
+			m.Revision = own
+		}
+		status.Replicas = append(status.Replicas, query.Replica{
+			Name: m.name, URL: m.URL, Alive: m.alive, Seen: m.Seen, Problem: m.Problem,
+			Revision: m.Revision, Lag: max(status.LogRevision-m.Revision, 0),
+		})
+	}
+	return status
+}

@@ -1,0 +1,81 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/podtape/podtape/internal/revlog/etcdlog"
+)
+
+const (
+	compactEvery = 5 * time.Second
+	// keptShare is the part of MaxBytes that the log may hold for a replica that is away or slow.
+	keptShare = 16
+	// forgetAfter is how long a replica that is away stays on the roster.
+	forgetAfter = 7 * 24 * time.Hour
+)
+
+// trimPoint returns the last batch that may go. Two living replicas must hold it.
+// While the log is within kept bytes, so must every replica that could still use it.
+func trimPoint(log etcdlog.State, members []member, kept int64) int64 {
+	wanted := log.Tail.Index
+	var held []int64
+	for _, m := range members {
+		if m.alive {
+			held = append(held, m.Held)
+		}
+		// One that is alive and far behind is fetching a backup, and will need what follows that.
+		if m.alive || m.Held >= log.Start.Index {
+			wanted = min(wanted, m.Held)
+		}
+	}
+	if len(held) < 2 {
+		return 0
+	}
+	if log.Bytes > kept {
+		wanted = max(wanted, (log.Start.Index+log.Tail.Index+1)/2)
+	}
+	slices.Sort(held)
+	return min(wanted, held[len(held)-2])
+}
+
+func (t *term) trim(ctx context.Context, known knowledge) error {
+	if point := trimPoint(known.log, known.roster.members, t.options.MaxBytes/keptShare); point > known.log.Start.Index {
+		return t.log.Trim(ctx, point)
+	}
+	return nil
+}
+
+// compact is of all of etcd, whatever the prefix: one reason for an etcd of its own.
+func (t *term) compact(ctx context.Context, revision int64) error {
+	if revision == t.compacted {
+		return nil
+	}
+	ctx, cancel := etcdlog.Attempt(ctx)
+	defer cancel()
+	if _, err := t.client.Compact(ctx, revision); err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
+		return err
+	}
+	t.compacted = revision
+	return nil
+}
+
+func (t *term) forget(ctx context.Context, roster roster) error {
+	ctx, cancel := etcdlog.Attempt(ctx)
+	defer cancel()
+	for _, m := range roster.members {
+		if m.alive || time.Since(m.Seen) < forgetAfter {
+			continue
+		}
+		away := clientv3.Compare(clientv3.CreateRevision(t.options.Prefix+alivePrefix+m.name), "=", 0)
+		if _, err := t.client.Txn(ctx).If(t.fence, away).Then(clientv3.OpDelete(t.options.Prefix + memberPrefix + m.name)).Commit(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -80,6 +80,20 @@ groups:
         annotations:
           summary: podtape will soon refuse new watchers.
 
+      - alert: PodtapeReplicaBehind
+        expr: podtape_replica_current == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: This replica's answers may be behind. "podtape status" says why.
+
+      - alert: PodtapeReplicaAlone
+        expr: podtape_replicas_alive < 2
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Only one replica runs, so the log in etcd grows. Recording stops at its limit.
+
       # This one is about the cluster, and not about podtape.
       - alert: PodtapeIncidentOpen
         expr: max without (instance, pod) (podtape_open_incidents) > 0

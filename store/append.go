@@ -90,10 +90,8 @@ func (s *Store) submit(ctx context.Context, r *request) (int64, error) {
 	}
 }
 
-// commitRequests is the only writer. Requests that arrive during one sync form the next group.
+// commitRequests lets the requests that arrive during one sync form the next group.
 func (s *Store) commitRequests() {
-	// After a failed write the log and the history may disagree. Open settles that.
-	var failure error
 	for {
 		var group []*request
 		select {
@@ -102,16 +100,7 @@ func (s *Store) commitRequests() {
 		case <-s.closing.Done():
 			return
 		}
-		err := failure
-		if err == nil {
-			var batch revlog.Batch
-			if batch, err = s.sequence(group); err == nil {
-				if err = s.commit(batch); err != nil {
-					err = fmt.Errorf("the store takes no more events until it is reopened: %w", err)
-					failure = err
-				}
-			}
-		}
+		err := s.commitGroup(group)
 		for _, r := range group {
 			if r.err = err; err != nil {
 				r.revision = 0
@@ -119,6 +108,22 @@ func (s *Store) commitRequests() {
 			close(r.done)
 		}
 	}
+}
+
+func (s *Store) commitGroup(group []*request) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.failure != nil {
+		return s.failure
+	}
+	batch, err := s.sequence(group)
+	if err != nil || batch.Empty() {
+		return err
+	}
+	if err := s.offer(batch); err != nil {
+		return err
+	}
+	return s.commit(batch)
 }
 
 func (s *Store) gather(first *request) []*request {
@@ -183,17 +188,17 @@ func (s *Store) sequence(group []*request) (revlog.Batch, error) {
 	return batch, nil
 }
 
-// commit makes a batch durable, then readable, and only then visible.
+// commit makes a batch durable, then readable, and only then visible. It needs s.writing.
 func (s *Store) commit(batch revlog.Batch) error {
-	if len(batch.Events)+len(batch.Marks) == 0 && batch.Expired == 0 {
-		return nil
+	err := s.log.Append(context.Background(), batch)
+	var state *history.State
+	var versions []history.Version
+	if err == nil {
+		state, versions, err = s.writer.Apply(batch)
 	}
-	if err := s.log.Append(context.Background(), batch); err != nil {
-		return err
-	}
-	state, versions, err := s.writer.Apply(batch)
 	if err != nil {
-		return err
+		s.failure = fmt.Errorf("the store takes no more events until it is reopened: %w", err)
+		return s.failure
 	}
 	s.publish(state, batch.Events, versions)
 	return nil

@@ -28,10 +28,14 @@ type compactor struct {
 func (c *compactor) logged(size, limit int64) {
 	if c.untrimmed.Add(size) >= limit {
 		c.untrimmed.Store(0)
-		select {
-		case c.wake <- struct{}{}:
-		default:
-		}
+		c.rouse()
+	}
+}
+
+func (c *compactor) rouse() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
 	}
 }
 

@@ -68,8 +68,14 @@ type Store struct {
 	log      revlog.Log
 	history  *history.DB
 
-	// writer belongs to the committer goroutine.
-	writer    *history.Writer
+	// writing guards writer, failure and share. It is taken after open.
+	writing sync.Mutex
+	writer  *history.Writer
+	// After a failed write the log and the history may disagree. Open settles that.
+	failure error
+	// share is set while the store leads replicas.
+	share func(revlog.Batch) error
+
 	requests  chan *request
 	view      atomic.Pointer[view]
 	compactor compactor
@@ -112,6 +118,9 @@ func Open(dir string, options Options) (*Store, error) {
 // load opens both databases, and applies what the history had not flushed.
 func (s *Store) load(dir string) (err error) {
 	files, logger := s.options.files, s.options.Logger
+	if err := adoptReplacement(files, dir); err != nil {
+		return err
+	}
 	if s.identity, s.lock, err = claimFolder(files, dir, s.options.MustExist); err != nil {
 		return err
 	}

@@ -20,6 +20,7 @@ func serveCommand() *cobra.Command {
 	var listeners listenerFlags
 	var record recordFlags
 	var source sourceFlags
+	var replicas replicaFlags
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Record a cluster, and answer questions about it",
@@ -34,10 +35,16 @@ goes on where it stopped, and the time in between is recorded as a gap.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			record.off = record.off || len(source.files) > 0
-			if err := errors.Join(listeners.check(), record.configure(&listeners.ServeOptions)); err != nil {
+			if err := errors.Join(replicas.configure(&listeners), listeners.check(), record.configure(&listeners.ServeOptions)); err != nil {
 				return err
 			}
-			return drained(command.Context(), stopDeadline, func() error { return serve(command.Context(), source, listeners.ServeOptions) })
+			return drained(command.Context(), stopDeadline, func() error {
+				for {
+					if err := serve(command.Context(), source, listeners.ServeOptions); !errors.Is(err, app.ErrReplaced) {
+						return err
+					}
+				}
+			})
 		},
 	}
 	listeners.register(command)
@@ -47,6 +54,7 @@ goes on where it stopped, and the time in between is recorded as a gap.`,
 	command.MarkFlagsMutuallyExclusive("data", "filename")
 	source.registerRedact(command)
 	record.register(command)
+	replicas.register(command)
 	registerProbes(command, &listeners.Probes)
 	registerUpkeep(command, &listeners.Upkeep)
 	return command
@@ -63,11 +71,11 @@ func serve(ctx context.Context, source sourceFlags, options app.ServeOptions) (e
 	if err != nil {
 		return err
 	}
-	if err := source.protect(ctx, history); err != nil {
-		return errors.Join(err, history.Close())
-	}
+	options.Redact = source.redact
 	options.Listening = func(addresses app.Addresses) {
-		if options.Record != nil {
+		if options.Replica != nil {
+			note("Serving cluster %s at revision %d, as replica %s", addresses.Cluster, history.Store.Revision(), options.Replica.Name)
+		} else if options.Record != nil {
 			note("Recording cluster %s (%s)", addresses.Cluster, options.Record.Config.Host)
 		} else {
 			note("Serving cluster %s at revision %d, without recording", addresses.Cluster, history.Store.Revision())

@@ -61,9 +61,15 @@ func printStatus(status *query.Status, moments *momentFlags) error {
 	if nats := status.NATS; nats != nil {
 		summary.row("NATS:", strings.TrimSuffix(fmt.Sprintf("%s, published to revision %d: %s", nats.URL, nats.Revision, nats.Problem), ": "))
 	}
+	if status.Replication != nil {
+		addReplication(&summary, status.Replication)
+	}
 	addRoom(&summary, status)
 	summary.row("Store:", fmt.Sprintf("%s, epoch %d, format %d", status.ID, status.Epoch, status.Format))
 	summary.row("Gaps:", status.GapCount)
+	if status.Replication != nil {
+		addReplicas(&summary, status.Replication, moments)
+	}
 	if len(status.Resources) > 0 {
 		summary.row()
 		summary.row("RESOURCE", "EVENTS", "STATE")

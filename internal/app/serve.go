@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -18,13 +19,10 @@ import (
 	"github.com/podtape/podtape/internal/natsapi"
 	"github.com/podtape/podtape/internal/query"
 	"github.com/podtape/podtape/internal/recorder"
-	"github.com/podtape/podtape/store"
 )
 
 // Off is the address that turns a listener off.
 const Off = "off"
-
-const natsDir = "nats"
 
 // ServeOptions says how to serve a history.
 type ServeOptions struct {
@@ -36,7 +34,11 @@ type ServeOptions struct {
 	// ClusterName replaces the store's name for the cluster. DefaultName applies if it has none.
 	ClusterName, DefaultName string
 	// Record is nil to serve what the store already holds.
-	Record  *recorder.Options
+	Record *recorder.Options
+	// Replica is nil for a store that stands alone.
+	Replica *ReplicaOptions
+	// Redact is as History.Redact.
+	Redact  bool
 	Probes  ProbeOptions
 	Upkeep  UpkeepOptions
 	Version string
@@ -75,13 +77,26 @@ type Addresses struct {
 	Metrics string
 }
 
+// part runs until its context ends, or it fails.
+type part = func(context.Context) error
+
+// runAll runs parts side by side until the first fails.
+func runAll(ctx context.Context, parts []part) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, part := range parts {
+		group.Go(func() error { return part(ctx) })
+	}
+	return group.Wait()
+}
+
 // server is one call of Serve.
 type server struct {
 	*History
 	options   ServeOptions
 	addresses Addresses
-	// parts run side by side until the first fails. closers run afterwards, last first.
-	parts   []func(context.Context) error
+	// leaderParts are the parts that append. A replica runs them only while it leads.
+	parts, leaderParts []part
+	// closers run after the parts, last first.
 	closers []func() error
 	ready   func() bool
 	// routes is what the HTTP address serves.
@@ -91,15 +106,14 @@ type server struct {
 // Serve records and answers until ctx ends or a part fails.
 func (h *History) Serve(ctx context.Context, options ServeOptions) (err error) {
 	s := &server{History: h, options: options, routes: http.NewServeMux(), ready: func() bool { return true }}
-	defer func() {
-		for i := len(s.closers) - 1; i >= 0; i-- {
-			if failure := s.closers[i](); !errors.Is(failure, net.ErrClosed) {
-				err = errors.Join(err, failure)
-			}
-		}
-	}()
+	defer func() { err = errors.Join(err, s.close()) }()
 	if s.options, err = options.Permitted(); err != nil {
 		return err
+	}
+	if options.Replica != nil {
+		if err := h.enter(ctx, s.options); err != nil || ctx.Err() != nil {
+			return err
+		}
 	}
 	stored, err := coverage.Read(h.Store.Marks())
 	if err != nil {
@@ -107,13 +121,17 @@ func (h *History) Serve(ctx context.Context, options ServeOptions) (err error) {
 	}
 	cluster := stored.Cluster
 	cluster.Name = cmp.Or(options.ClusterName, cluster.Name, options.DefaultName)
-	s.addresses.Cluster, h.Recording = cluster.NameOrDefault(), options.Record != nil
-
-	h.Fleeting = h.temporary
+	s.addresses.Cluster, h.Recording, h.Fleeting = cluster.NameOrDefault(), options.Record != nil, h.temporary
 
 	// A port that is taken must be found before the store is touched.
 	if err := errors.Join(s.addHTTP(), s.addEtcd(), s.addProbes()); err != nil {
 		return err
+	}
+	// An empty replica can be marked only once it leads. Any other store can be judged now.
+	if options.Replica == nil || h.Store.Revision() > 0 {
+		if err := s.protect(ctx); err != nil {
+			return err
+		}
 	}
 	if err := s.addUpkeep(ctx); err != nil {
 		return err
@@ -121,20 +139,22 @@ func (h *History) Serve(ctx context.Context, options ServeOptions) (err error) {
 	if err := s.addNATS(ctx); err != nil {
 		return err
 	}
-	if h.Recording {
-		err = s.addRecorder(ctx, cluster.Name)
-	} else if cluster != stored.Cluster {
-		marks := coverage.Marks{}
-		marks.SetCluster(cluster)
-		// A full disk must not keep a history from being read. The name then lasts only for this run.
-		if _, err = h.Store.Append(ctx, store.Batch{Marks: marks}); errors.Is(err, store.ErrDiskFull) {
-			err = nil
-		}
-	}
-	if err != nil {
+	prepare := s.addRecorder(cluster.Name)
+	if options.Replica != nil {
+		s.addReplica(prepare)
+	} else if err := prepare(ctx); err != nil {
 		return err
+	} else {
+		s.parts = append(s.parts, s.leaderParts...)
 	}
 	return s.run(ctx)
+}
+
+func (s *server) protect(ctx context.Context) error {
+	if !s.options.Redact {
+		return nil
+	}
+	return s.Redact(ctx)
 }
 
 func (s *server) run(ctx context.Context) error {
@@ -143,12 +163,19 @@ func (s *server) run(ctx context.Context) error {
 		return err
 	}
 	defer os.Remove(announcement) //nolint:errcheck // The next Open removes one that is left.
-	group, ctx := errgroup.WithContext(ctx)
-	for _, part := range s.parts {
-		group.Go(func() error { return part(ctx) })
+	return runAll(ctx, append(s.parts, func(context.Context) error {
+		s.options.Listening(s.addresses)
+		return nil
+	}))
+}
+
+func (s *server) close() (err error) {
+	for _, closer := range slices.Backward(s.closers) {
+		if failure := closer(); !errors.Is(failure, net.ErrClosed) {
+			err = errors.Join(err, failure)
+		}
 	}
-	s.options.Listening(s.addresses)
-	return group.Wait()
+	return err
 }
 
 func (s *server) listen(address, advice string) (net.Listener, error) {
@@ -176,37 +203,5 @@ func (s *server) addEtcd() error {
 			Logger: s.logger, DiskBytes: s.DiskBytes, Guard: s.options.Guard, AdmitWatcher: s.AdmitWatcher, TimeLimit: query.TimeLimit,
 		})
 	})
-	return nil
-}
-
-func (s *server) addNATS(ctx context.Context) error {
-	options := s.options.NATS
-	if options.Listen == Off && options.URL == "" {
-		return nil
-	}
-	options.Service, options.Cluster, options.Logger = &s.Service, s.addresses.Cluster, s.logger
-	options.Dir, options.Guard = filepath.Join(s.Dir, natsDir), s.options.Guard
-	bridge, err := natsapi.Start(ctx, options)
-	if err != nil {
-		return err
-	}
-	s.addresses.NATS = bridge.URL()
-	s.parts, s.closers = append(s.parts, bridge.Run), append(s.closers, bridge.Close)
-	s.Publishing = func() *query.NATSStatus {
-		state := bridge.State()
-		return &query.NATSStatus{URL: bridge.URL(), Revision: state.Revision, Problem: state.Problem}
-	}
-	return nil
-}
-
-func (s *server) addRecorder(ctx context.Context, name string) error {
-	options := *s.options.Record
-	options.ClusterName, options.Logger = name, s.logger
-	recording, err := recorder.New(ctx, s.Store, options)
-	if err != nil {
-		return err
-	}
-	s.Stalled = recording.Stalled
-	s.parts, s.ready = append(s.parts, recording.Run), recording.Ready
 	return nil
 }

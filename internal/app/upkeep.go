@@ -36,7 +36,7 @@ func (s *server) addUpkeep(context.Context) error {
 		}
 		expirer := &upkeep.Expirer{History: s.Store, Dir: s.Dir, Limits: limits, Needs: s.oldestNeeded, Logger: s.logger}
 		s.Upkeep = query.Upkeep{Limits: limits, Problem: expirer.Problem}
-		s.parts = append(s.parts, func(ctx context.Context) error {
+		s.leaderParts = append(s.leaderParts, func(ctx context.Context) error {
 			expirer.Run(ctx)
 			return nil
 		})
@@ -84,8 +84,12 @@ func (s *server) boundStream(limits upkeep.Limits, space store.Space) (int64, er
 // oldestNeeded includes the last revision published, from which the feed takes up again.
 func (s *server) oldestNeeded() int64 {
 	needed := s.Timelines.Needs()
-	if s.Publishing != nil {
-		needed = min(needed, s.Publishing().Revision)
+	if s.Publishing == nil {
+		return needed
 	}
-	return needed
+	// A replica that has just begun to lead does not know yet.
+	if nats := s.Publishing(); nats != nil {
+		return min(needed, nats.Revision)
+	}
+	return 0
 }

@@ -70,6 +70,9 @@ func (c *Client) Credentials(ctx context.Context) (access.Credentials, error) {
 	return stranger.credentials, err
 }
 
+// Close ends the connections that are kept for further requests.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
 // URL returns the server's address, with no slash at its end.
 func (c *Client) URL() string { return strings.TrimRight(c.base.String(), "/") }
 

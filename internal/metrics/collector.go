@@ -101,7 +101,25 @@ func (s scrape) history(ctx context.Context) error {
 		s.lag(status, "nats", nats.Revision)
 		s.putFlag(natsUp, nats.Problem == "")
 	}
+	if status.Replication != nil {
+		s.replicas(status.Replication, status.Revision)
+	}
 	return nil
+}
+
+func (s scrape) replicas(group *query.Replication, own int64) {
+	alive := 0
+	for _, replica := range group.Replicas {
+		if replica.Alive {
+			alive++
+		}
+	}
+	s.putFlag(replicaLeading, group.Leader == group.Name)
+	s.putFlag(replicaCurrent, group.Warning == "")
+	s.put(replicaLag, float64(group.LogRevision-own))
+	s.put(replicasAlive, float64(alive))
+	s.put(sharedLog, float64(group.LogBytes))
+	s.put(sharedLogLimit, float64(group.LogMaxBytes))
 }
 
 func (s scrape) ingest(status *query.Status) {

@@ -53,6 +53,13 @@ var (
 	retention     = define("retention_seconds", "The age at which history expires. Absent if there is none.")
 	capacity      = define("history_capacity_seconds", "How much history there is room for, at the present rate. Absent while there is too little to tell.")
 
+	replicaLeading = define("replica_leading", "1 if this replica is the leader. This and the other replica metrics are absent for a single store.")
+	replicaCurrent = define("replica_current", "1 if this replica has been level with the shared log in the last 5 seconds.")
+	replicaLag     = define("replica_lag_events", "Events in the shared log that this replica lacks.")
+	replicasAlive  = define("replicas_alive", "Replicas whose lease in etcd held when it was last asked.")
+	sharedLog      = define("shared_log_bytes", "The size of the log in etcd.")
+	sharedLogLimit = define("shared_log_limit_bytes", "The size of that log at which appends stop.")
+
 	watchers      = define("watchers", "Open watches of HTTP, the Kubernetes API and the etcd API.")
 	watcherLimit  = define("watchers_limit", "The number of watchers beyond which more are refused.")
 	replays       = define("replays", "Replays that are running, or holding their last state.")

@@ -52,12 +52,14 @@ type State struct {
 	Revision int64
 	// Problem is why nothing is being published, or "".
 	Problem string
+	// Standby says that publishing is another replica's job.
+	Standby bool
 }
 
 // Start starts the embedded server, or tries the existing one. It fails only for
 // what the user must mend. Whatever else is wrong shows in State, and Run retries it.
 func Start(ctx context.Context, options Options) (*Bridge, error) {
-	b := &Bridge{options: options.withDefaults(), interrupt: func(error) {}}
+	b := &Bridge{options: options.withDefaults(), interrupt: func(error) {}, state: State{Standby: options.Standby}}
 	if err := b.options.check(); err != nil {
 		return nil, err
 	}
@@ -73,7 +75,7 @@ func Start(ctx context.Context, options Options) (*Bridge, error) {
 	options.Service.Replays.Publisher = b.replays
 	if _, err := b.attach(ctx); errors.Is(err, feed.ErrForeign) {
 		return nil, errors.Join(fmt.Errorf("NATS at %s: %w", b.url, err), b.Close())
-	} else if err != nil {
+	} else if err != nil && !options.Standby {
 		b.report(err)
 	}
 	return b, nil
@@ -91,6 +93,7 @@ func (b *Bridge) State() State {
 
 // Run publishes until ctx ends, whatever goes wrong, and then returns nil.
 func (b *Bridge) Run(ctx context.Context) error {
+	b.setStandby(false)
 	for wait := firstRetry; ; wait = min(2*wait, lastRetry) {
 		err := b.publish(ctx)
 		if ctx.Err() != nil {
@@ -106,6 +109,33 @@ func (b *Bridge) Run(ctx context.Context) error {
 			return nil
 		}
 	}
+}
+
+// StandBy answers queries and publishes nothing, until ctx ends. It and Run take turns.
+func (b *Bridge) StandBy(ctx context.Context) {
+	for b.setStandby(true); b.queries == nil; {
+		// What is wrong with the stream is for the one who publishes to report.
+		_, _ = b.attach(ctx)
+		select {
+		case <-time.After(lastRetry):
+		case <-ctx.Done():
+			return
+		}
+	}
+	<-ctx.Done()
+}
+
+// setStandby ends the queries at a change, so that they are started again with or without replays.
+func (b *Bridge) setStandby(standby bool) {
+	if b.State().Standby == standby {
+		return
+	}
+	if err := b.stopQueries(); err != nil {
+		b.options.Logger.Debug("the NATS queries did not stop cleanly", "error", err)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.state, b.mismatched = State{Standby: standby}, false
 }
 
 // publish goes on from the stream's tail until the first error.
@@ -139,7 +169,7 @@ func (b *Bridge) attach(ctx context.Context) (*feed.Stream, error) {
 	if b.queries == nil {
 		b.replays.Use(b.conn)
 		var failed error
-		b.queries, failed = queries.Start(b.conn, b.options.Service, feed.Prefix(b.options.Cluster)+"query", b.options.Logger)
+		b.queries, failed = queries.Start(b.conn, b.options.Service, feed.Prefix(b.options.Cluster)+"query", !b.State().Standby, b.options.Logger)
 		err = errors.Join(err, failed)
 	}
 	return stream, err

@@ -50,6 +50,9 @@ type Options struct {
 	MaxAge   time.Duration
 	MaxBytes int64
 
+	// Standby starts the bridge as StandBy leaves it.
+	Standby bool
+
 	progressEvery time.Duration
 	// append replaces the store's Append in tests.
 	append func(context.Context, store.Batch) (int64, error)

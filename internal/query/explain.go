@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/podtape/podtape/internal/moment"
+	"github.com/podtape/podtape/internal/revlog"
 	"github.com/podtape/podtape/store"
 )
 
@@ -45,7 +46,7 @@ func Explain(ctx context.Context, history Describer, err error) error {
 		return err
 	case errors.Is(context.Cause(ctx), ErrTooSlow):
 		return ErrTooSlow
-	case errors.Is(err, store.ErrDiskFull):
+	case errors.Is(err, store.ErrDiskFull), errors.Is(err, revlog.ErrNotLeader):
 		return fail(Refused, "%v", err)
 	case errors.Is(err, store.ErrCompacted):
 		if held, unknown := history.Status(ctx); unknown == nil {

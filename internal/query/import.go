@@ -20,6 +20,14 @@ func (s *Service) Import(ctx context.Context, inputs []importer.Input, warn func
 	if s.Fleeting {
 		return importer.Result{}, fail(Refused, "this podtape serves a temporary store, which would lose the import; import into one started with --no-record")
 	}
+	here := func(ctx context.Context) (importer.Result, error) { return s.importHere(ctx, inputs, warn) }
+	if s.Group != nil {
+		return s.Group.Import(ctx, inputs, warn, here)
+	}
+	return here(ctx)
+}
+
+func (s *Service) importHere(ctx context.Context, inputs []importer.Input, warn func(string)) (importer.Result, error) {
 	for deadline := time.Now().Add(importWait); !s.importing.TryLock(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			return importer.Result{}, fail(Refused, "another import is running; try again when it has finished")

@@ -48,9 +48,11 @@ type Service struct {
 	Stalled func() bool
 	// Fleeting says that a store is being served which will be deleted afterwards.
 	Fleeting bool
-	// Publishing, if set, says how far NATS has got.
+	// Publishing, if set, says how far NATS has got. It returns nil while another replica publishes.
 	Publishing func() *NATSStatus
 	Upkeep     Upkeep
+	// Group is nil for a store that stands alone.
+	Group Group
 	// WatcherLimit replaces DefaultWatcherLimit.
 	WatcherLimit int
 

@@ -43,6 +43,11 @@ func (s *Service) held(tz string) (*held, error) {
 			return nil, fail(Invalid, "%v", err)
 		}
 	}
+	if s.Group != nil {
+		if doubt := s.Group.Doubt(); doubt != "" {
+			h.warn("%s", doubt)
+		}
+	}
 	// Marks come first, so that they never vouch for events that Info lacks.
 	marks := s.Store.Marks()
 	if h.Coverage, err = coverage.Read(marks); err != nil {

@@ -29,6 +29,7 @@ type Status struct {
 
 	TimelineRevision int64            `json:"timelineRevision" doc:"How far the timelines have been built."`
 	NATS             *NATSStatus      `json:"nats,omitempty"`
+	Replication      *Replication     `json:"replication,omitempty" doc:"Only a replica has it."`
 	DiskBytes        int64            `json:"diskBytes"`
 	Resources        []ResourceStatus `json:"resources"`
 	Gaps             []events.Gap     `json:"gaps" doc:"The newest 100 gaps, open ones last."`
@@ -82,6 +83,9 @@ func (s *Service) Status(ctx context.Context) (*Status, error) {
 	}
 	if s.Publishing != nil {
 		status.NATS = s.Publishing()
+	}
+	if s.Group != nil {
+		status.Replication = s.Group.Status()
 	}
 	for _, r := range h.resources() {
 		if r.recorded || len(r.sources) > 0 {

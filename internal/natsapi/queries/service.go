@@ -51,8 +51,8 @@ type Service struct {
 	slots    chan struct{}
 }
 
-// Start answers on the subjects under a prefix.
-func Start(conn *nats.Conn, history History, prefix string, logger *slog.Logger) (*Service, error) {
+// Start answers on the subjects under a prefix. A replay lives where it was started, so of several services only one may take replays.
+func Start(conn *nats.Conn, history History, prefix string, replays bool, logger *slog.Logger) (*Service, error) {
 	service, err := micro.AddService(conn, micro.Config{Name: "podtape", Version: version, Description: "A Kubernetes cluster as it was"})
 	if err != nil {
 		return nil, fmt.Errorf("serve queries: %w", err)
@@ -60,11 +60,11 @@ func Start(conn *nats.Conn, history History, prefix string, logger *slog.Logger)
 	s := &Service{conn: conn, history: history, logger: logger, micro: service, slots: make(chan struct{}, mostAtOnce)}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	group := service.AddGroup(prefix)
-	if err := errors.Join(
-		group.AddEndpoint("get", handler(s, s.get)),
-		group.AddEndpoint("timeline", handler(s, s.timeline)),
-		group.AddEndpoint("replay", handler(s, s.replay)),
-	); err != nil {
+	err = errors.Join(group.AddEndpoint("get", handler(s, s.get)), group.AddEndpoint("timeline", handler(s, s.timeline)))
+	if replays {
+		err = errors.Join(err, group.AddEndpoint("replay", handler(s, s.replay)))
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("serve queries: %w", err), s.Stop())
 	}
 	return s, nil

@@ -1,0 +1,100 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"sync/atomic"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/revlog"
+)
+
+func TestCopiesFollowTheLeader(t *testing.T) {
+	leader, follower := openIn(t, t.TempDir(), Options{}), openIn(t, t.TempDir(), Options{})
+	var refusal error
+	var last revlog.Batch
+	resign, err := leader.Copy().Lead(t.Context(), 7, func(batch revlog.Batch) error {
+		if last = batch; refusal != nil {
+			return refusal
+		}
+		return follower.Copy().Follow(t.Context(), batch)
+	})
+	must(t, err)
+	add(t, leader, pod("a", 1), pod("b", 2))
+
+	refusal = errors.New("no quorum")
+	_, err = leader.Append(t.Context(), Batch{Events: []events.Event{pod("lost", 3)}})
+	same(t, "a refused append fails", errors.Is(err, refusal), true)
+	refusal = nil
+	add(t, leader, pod("a", 4))
+	must(t, leader.Expire(t.Context(), 2))
+
+	same(t, "position", follower.Copy().Position(), revlog.Position{Index: 4, Revision: 3, Term: 7})
+	same(t, "horizon", follower.Info().FirstRevision, 2)
+	same(t, "history", watchTo(t, follower, WatchOptions{}, 3), watchTo(t, leader, WatchOptions{}, 3))
+	same(t, "a batch is not taken twice", errors.Is(follower.Copy().Follow(t.Context(), last), revlog.ErrConflict), true)
+
+	resign()
+	for _, s := range []*Store{leader, follower} {
+		_, err = s.Append(t.Context(), Batch{Events: []events.Event{pod("c", 5)}})
+		same(t, "only a leader appends", errors.Is(err, revlog.ErrNotLeader), true)
+	}
+
+	dir := t.TempDir()
+	must(t, Restore(t.Context(), bytes.NewReader(backupOf(t, follower)), dir, RestoreOptions{Logger: quiet}))
+	single := openIn(t, dir, Options{})
+	add(t, single, pod("c", 5))
+	same(t, "a restored replica goes on alone", single.Revision(), 4)
+}
+
+func TestPowerCutsDuringReplacement(t *testing.T) {
+	w := livedWorld(t, 0)
+	file, peer := backupOf(t, w.store), w.store.Info()
+	cuts := cutsDuring(0, 7, func(files vfs.FS, done *atomic.Int64) {
+		options := Options{Logger: quiet, files: files}
+		s, err := Open("data", options)
+		must(t, err)
+		add(t, s, pod("old", 1))
+		done.Add(1)
+		must(t, s.Copy().Replace(t.Context(), bytes.NewReader(file)))
+		done.Add(1)
+		must(t, s.Close())
+		s, err = Open("data", options)
+		must(t, err)
+		must(t, s.Close())
+	})
+	kept, replaced := 0, 0
+	for _, cut := range cuts {
+		if cut.done == 0 {
+			continue
+		}
+		s, err := Open("data", Options{Logger: quiet, MustExist: true, files: cut.disk})
+		must(t, err)
+		if info := s.Info(); info.ID == peer.ID {
+			replaced++
+			same(t, "epoch", info.Epoch, peer.Epoch)
+			must(t, errors.Join(readAll(t.Context(), s, w.model)...))
+		} else {
+			kept++
+			same(t, "the old store is kept only until Replace has returned", [2]int64{int64(cut.done), info.Revision}, [2]int64{1, 1})
+		}
+		must(t, s.Close())
+	}
+	if kept == 0 || replaced == 0 {
+		t.Fatalf("%d cuts kept the store, and %d replaced it", kept, replaced)
+	}
+}
+
+func TestReplacementByNothing(t *testing.T) {
+	dir := t.TempDir()
+	old := openIn(t, dir, Options{})
+	add(t, old, pod("a", 1))
+	must(t, old.Copy().Replace(t.Context(), nil))
+	_, err := Open(dir, Options{Logger: quiet})
+	same(t, "an open store is not replaced", errors.Is(err, ErrLocked), true)
+	must(t, old.Close())
+	same(t, "revision", openIn(t, dir, Options{MustExist: true}).Revision(), 0)
+}

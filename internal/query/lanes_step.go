@@ -10,6 +10,7 @@ import (
 
 	"github.com/podtape/podtape/events"
 	"github.com/podtape/podtape/internal/kubejson"
+	"github.com/podtape/podtape/internal/podstatus"
 	"github.com/podtape/podtape/store"
 )
 
@@ -135,10 +136,30 @@ func (l *laidOut) summarize(change *store.Change) (string, error) {
 	if errors.Is(err, store.ErrNotFound) {
 		return subject + " appeared", nil
 	}
+	if change.Key.Resource == "pods" {
+		if columns := changedColumns(before.JSON, change.Object); len(columns) > 0 {
+			return subject + ": " + strings.Join(columns, ", "), err
+		}
+	}
 	for _, under := range []string{"spec", "status.containerStatuses", "status", ""} {
 		if fields := changedFields(before.JSON, change.Object, under); len(fields) > 0 {
 			return fmt.Sprintf("%s: %.300s", subject, strings.Join(fields, "; ")), err
 		}
 	}
 	return subject + " was written again", err
+}
+
+// changedColumns tells what changed in kubectl's columns, which say more than the IDs and times behind them.
+func changedColumns(before, after []byte) (changes []string) {
+	old, next := podstatus.Read(before).Columns(), podstatus.Read(after).Columns()
+	if old.Status != next.Status {
+		changes = append(changes, fmt.Sprintf("%.80s → %.80s", old.Status, next.Status))
+	}
+	if old.Ready != next.Ready {
+		changes = append(changes, fmt.Sprintf("ready %s → %s", old.Ready, next.Ready))
+	}
+	if old.Restarts != next.Restarts {
+		changes = append(changes, fmt.Sprintf("restarts %d → %d", old.Restarts, next.Restarts))
+	}
+	return changes
 }

@@ -148,7 +148,9 @@ func TestLanesOfTheRealRecording(t *testing.T) {
 		forward, backward := walk(selection.From, false), walk(selection.To, true)
 		slices.Reverse(backward)
 		expectSame(t, "steps", forward, backward)
-		for _, part := range []string{"Deployment checkout: containers[app]", "p4kjc appeared", "p4kjc: Unhealthy: Readiness probe failed"} {
+		for _, part := range []string{
+			"Deployment checkout: containers[app]", "p4kjc appeared", "p4kjc: Unhealthy: Readiness probe failed", "p4kjc: Error → Running, restarts 0 → 1",
+		} {
 			if !strings.Contains(strings.Join(forward, "\n"), part) {
 				t.Errorf("no step says %q: %q", part, forward)
 			}

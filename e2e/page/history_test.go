@@ -125,15 +125,21 @@ func TestThePageBehindAToken(t *testing.T) {
 	}
 
 	b := newTab(t, server)
+	// The page asks once without the token, to learn that commands need it.
+	b.excuse("/healthz")
 	b.do(chromedp.Navigate(strings.Replace(server.url, "://", "://anyone:"+token+"@", 1)))
 	b.click(".row.pod .cell-name", "web")
 	b.see(".facts", "on node-1")
 	b.address("pod=shop/web")
-	for button, part := range map[string]string{"Link": "pod=shop/web", "kubectl": "get pods"} {
-		b.click("header button", button)
-		if strings.Contains(b.see(".notice code", part), token) {
-			t.Errorf("%s gives the token away", button)
-		}
+	b.click("header button", "Link")
+	link := b.see(".notice code", "pod=shop/web")
+	b.click("header button", "kubectl")
+	command := b.see(".notice code", "podtape get pods", "--url="+server.url)
+	if strings.Contains(link+command, token) {
+		t.Errorf("%s or %s gives the token away", link, command)
+	}
+	if listed := shell(t, "PODTAPE_TOKEN="+token+" "+strings.Replace(command, "podtape", binary, 1)); !holdsAll(listed, []string{"web", "cache"}) {
+		t.Errorf("the command printed:\n%s", listed)
 	}
 }
 

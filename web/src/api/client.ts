@@ -39,6 +39,13 @@ export async function open(url: string, patience = 2 * minute): Promise<Response
   throw new Failure(reply.status, problem.detail ?? `${reply.status} ${reply.statusText}`, wait || undefined);
 }
 
+/** Whether the server wants its token. The browser presents that unseen, so this asks without it. */
+export const isGuarded = () =>
+  fetch(`${base}healthz`, { cache: "no-store", credentials: "omit" }).then(
+    (reply) => reply.status === 401,
+    () => false,
+  );
+
 export async function ask<T>(url: string, patience?: number): Promise<T> {
   return (await open(url, patience)).json().catch(() => {
     throw unreachable();

@@ -12,6 +12,8 @@ export function quote(text: string): string {
 export interface Question {
   /** The page's own address, ending in a slash. */
   base: string;
+  /** Whether the server wants its token. */
+  guarded: boolean;
   moment: string;
   namespace: string;
   label: string;
@@ -19,16 +21,24 @@ export interface Question {
   pod: PodName | undefined;
 }
 
-/** The kubectl command for the pods at a moment, or for one of them. Values are joined to their flags, so that none is taken for one. */
-export function kubectl({ base, moment, namespace, label, node, pod }: Question): string {
-  // With a kubeconfig, kubectl would send the real cluster's credentials along.
-  const words = ["kubectl", "--kubeconfig=/dev/null", `--server=${base}at/${moment}`];
-  if (pod) {
-    words.push("describe", `--namespace=${pod.namespace}`, `pod/${pod.name}`);
-  } else {
-    words.push("get", "pods", namespace ? `--namespace=${namespace}` : "--all-namespaces", "--output=wide");
-    if (label) words.push(`--selector=${label}`);
-    if (node) words.push(`--field-selector=spec.nodeName=${node}`);
+/** Values are joined to their flags, so that none is taken for one. */
+function subject({ namespace, label, node, pod }: Question): string[] {
+  if (pod) return [`--namespace=${pod.namespace}`, `pod/${pod.name}`];
+  const words = ["pods", namespace ? `--namespace=${namespace}` : "--all-namespaces", "--output=wide"];
+  if (label) words.push(`--selector=${label}`);
+  if (node) words.push(`--field-selector=spec.nodeName=${node}`);
+  return words;
+}
+
+const line = (...words: string[]) => words.map(quote).join(" ");
+
+/** The command for the pods at a moment, or for one of them. It is podtape's own where kubectl would not send the token: without TLS. */
+export function command(question: Question): string {
+  const { base, guarded, moment, pod } = question;
+  if (guarded && base.startsWith("http:")) {
+    return line("podtape", "get", ...subject(question), ...(pod ? ["--output=yaml"] : []), `--at=${moment}`, `--url=${base}`);
   }
-  return words.map(quote).join(" ");
+  // With a kubeconfig, kubectl would send the real cluster's credentials along.
+  const kubectl = line("kubectl", "--kubeconfig=/dev/null", `--server=${base}at/${moment}`, pod ? "describe" : "get", ...subject(question));
+  return guarded ? `${kubectl} --token="$PODTAPE_TOKEN"` : kubectl;
 }

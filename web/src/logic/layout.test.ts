@@ -37,8 +37,8 @@ test("a label gives way as its room shrinks", () => {
     ["CrashLoopBackOff", "CrashLoopBa…", ""],
   );
   assert.deepEqual(
-    rooms.map((room) => fitted("image a:1 → a:2 (+1)", room)),
-    ["image a:1 → a:2 (+1)", "→ a:2", "→ a:2"],
+    rooms.map((room) => fitted("image app:1.5 → app:2.0 (+1)", room)),
+    ["image app:1.5 → app:2.0 (+1)", "→ app:2.0", "→ 2.0"],
   );
 });
 

@@ -74,11 +74,12 @@ export function shortChange(message: string): string {
 
 const leastLetters = 8;
 
-/** Cuts a label to some number of letters, or to nothing. Of an image change it keeps the new image. */
+/** Cuts a label to some number of letters, or to nothing. Of an image change it keeps the new image, or its tag. */
 export function fitted(label: string, room: number): string {
   if (label.length <= room) return label;
-  const [, outcome] = label.match(/(→ .*?)( \(\+\d+\))?$/) ?? [];
-  if (outcome && outcome.length <= room && label.startsWith("image ")) return outcome;
+  const [, image] = label.match(/^image .* → (\S+)/) ?? [];
+  const outcome = image && [`→ ${image}`, `→ ${image.slice(image.lastIndexOf(":") + 1)}`].find((text) => text.length <= room);
+  if (outcome) return outcome;
   return room < leastLetters ? "" : `${label.slice(0, Math.floor(room) - 1)}…`;
 }
 

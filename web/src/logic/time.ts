@@ -45,6 +45,9 @@ export function duration(length: number): string {
   return length > 0 && length < second ? "<1s" : `${Math.floor(Math.max(length, 0) / second)}s`;
 }
 
+/** The time between two of the server's, to the nearest second as the command line has it. */
+export const between = (from: string, to: string) => Math.round((Date.parse(to) - Date.parse(from)) / second) * second;
+
 export interface Tick {
   time: number;
   label: string;

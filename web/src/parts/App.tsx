@@ -45,10 +45,12 @@ function Body() {
             {problem && <p>It cannot record pods: {problem}</p>}
           </>
         ) : (
-          <p>
-            This server is not recording. Load a recording with <code>podtape import --url {location.origin} FILE</code>, or try{" "}
-            <code>podtape demo</code>.
-          </p>
+          <>
+            <p>This server is not recording. Load a tape, or a file saved by kubectl, and it will appear here:</p>
+            <code>podtape import --url {location.origin} FILE</code>
+            <p>To look around a recording of a real cluster instead, stop this server and run:</p>
+            <code>podtape demo</code>
+          </>
         )}
       </Message>
     );

@@ -1,6 +1,6 @@
 import type { Brief } from "../api/types";
 import { counted } from "../logic/layout";
-import { clock, dayName, duration, second } from "../logic/time";
+import { between, clock, dayName, duration } from "../logic/time";
 import { showLast } from "../state/cursor";
 import { listed, strip } from "../state/data";
 import { openIncident } from "../state/selection";
@@ -10,8 +10,8 @@ import { Message, Unanswered } from "./Message";
 /** How long an incident took, which is nothing to speak of for one that is a single event. */
 export function lasted({ from, to }: Brief): string {
   if (!to) return "ongoing";
-  const seconds = Math.round((Date.parse(to) - Date.parse(from)) / second);
-  return seconds ? duration(seconds * second) : "";
+  const length = between(from, to);
+  return length ? duration(length) : "";
 }
 
 /** The incidents in the window, newest first. */

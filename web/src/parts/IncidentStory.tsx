@@ -1,6 +1,6 @@
 import type { Evidence, Incident, PriorChange } from "../api/types";
 import { counted } from "../logic/layout";
-import { clock, dayName, duration } from "../logic/time";
+import { between, clock, dayName, duration } from "../logic/time";
 import { podKey } from "../logic/view";
 import { incident, story } from "../state/data";
 import { closeIncident, frame, openNeighbour, selectPod } from "../state/selection";
@@ -64,7 +64,7 @@ function Story({ shown }: { shown: Incident }) {
 
       <h3>Changed before it</h3>
       {revisions.map((revision) => (
-        <Change key={revision} changes={shown.precededBy.filter((change) => change.revision === revision)} began={from} />
+        <Change key={revision} changes={shown.precededBy.filter((change) => change.revision === revision)} began={shown.from} />
       ))}
       <p class="faint small">
         {revisions.length ? "An earlier change is a lead, and no proof of the cause." : "No change was recorded shortly before."}
@@ -107,11 +107,11 @@ const repeats = ({ count, lastTime }: Evidence, utc: boolean) =>
 
 const isImage = ({ field }: PriorChange) => field.endsWith(".image");
 
-function Change({ changes, began }: { changes: PriorChange[]; began: number }) {
+function Change({ changes, began }: { changes: PriorChange[]; began: string }) {
   const [first] = changes;
   if (!first) return null;
   const managers = [...new Set(changes.flatMap(({ manager }) => manager ?? []))].join(", ");
-  const aside = `${duration(began - Date.parse(first.time))} earlier${managers && `, by ${managers}`}`;
+  const aside = `${duration(between(first.time, began))} earlier${managers && `, by ${managers}`}`;
   return (
     <div class="change">
       <Entry stamp={first} title={`${first.resource.split(".")[0]}/${first.name}`} aside={aside} />

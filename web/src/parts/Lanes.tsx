@@ -58,7 +58,7 @@ export function Lanes() {
   const area = { left: `${left.value}px`, width: `${laneWidth.value}px` };
   return (
     <>
-      <div class="lanes" onWheel={wheeled}>
+      <div class={view.byNode.value ? "lanes by-node" : "lanes"} onWheel={wheeled}>
         <Progress />
         <div class="row heading">
           <PodCount />

@@ -1,4 +1,4 @@
-import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import { useLayoutEffect, useMemo } from "preact/hooks";
 import type { Container, Pod, Stamp } from "../api/types";
 import { counted } from "../logic/layout";
 import { parseUp } from "../logic/time";
@@ -6,6 +6,7 @@ import { table } from "../state/data";
 import { view } from "../state/view";
 import { Entry } from "./Entry";
 import { MarkSign } from "./LaneDrawing";
+import { useMeasured } from "./pointer";
 
 interface Happening extends Stamp {
   sign?: "event" | "warning" | "deleted";
@@ -34,17 +35,19 @@ const reached = (time: string, revision: number) =>
 /** How many entries are drawn on each side of the cursor. */
 const nearby = 60;
 
+/** Scrolls to the cursor's entry, unless that would pull the list from under the pointer. */
+function centre(list: HTMLElement | null) {
+  const entry = list?.querySelector<HTMLElement>(".now");
+  if (list && entry && !list.matches(":hover")) list.scrollTop = entry.offsetTop - (list.clientHeight - entry.clientHeight) / 2;
+}
+
 /** The pod's containers at the cursor, beside its states and Events in the window. */
 export function PodStory({ pod }: { pod: Pod }) {
   const all = useMemo(() => happenings(pod), [pod]);
   const now = all.findLastIndex(({ time, revision }) => reached(time, revision));
   const first = Math.max(0, now - nearby);
-  const list = useRef<HTMLDivElement>(null);
-  useLayoutEffect(() => {
-    const [box, entry] = [list.current, list.current?.querySelector<HTMLElement>(".now")];
-    if (!box || !entry || box.matches(":hover")) return;
-    box.scrollTop = entry.offsetTop - (box.clientHeight - entry.clientHeight) / 2;
-  }, [now, pod.uid]);
+  const list = useMeasured(centre);
+  useLayoutEffect(() => centre(list.current), [now, pod.uid]);
 
   const gone = pod.deletedAt && reached(pod.deletedAt, 0);
   const state = gone ? undefined : pod.states.findLast(({ from, revision }) => reached(from, revision));
@@ -54,7 +57,7 @@ export function PodStory({ pod }: { pod: Pod }) {
       <div class="scrolls facts" tabIndex={-1}>
         <p>
           <b class={health && `is-${health}`}>{state?.status ?? (gone ? "Deleted" : "Not there yet")}</b>{" "}
-          <span class="faint">{[state && `${state.ready} ready`, pod.node && `on ${pod.node}`].filter(Boolean).join(", ")}</span>
+          <span class="faint">{[state && `· ${state.ready} ready`, pod.node && `· on ${pod.node}`].filter(Boolean).join(" ")}</span>
         </p>
         {health === "silent" && <p class="warning-note">Its node was not reporting, so this is only the last that was heard.</p>}
         {(gone ? pod.deletionMessage : state?.message) && <p class="said">{gone ? pod.deletionMessage : state?.message}</p>}

@@ -96,7 +96,7 @@ export function Tally({ counts = {}, named }: { counts: Counts | undefined; name
 
 function Cells({ lane, standing }: { lane: Lane; standing: Standing | undefined }) {
   const { health, status, ready, restarts, createdAt, fate } = standing ?? {};
-  const shown = health === "silent" ? `${status}, stale` : status;
+  const shown = health === "silent" ? `stale: ${status}` : status;
   return (
     <>
       <span class="cell-ready">{ready}</span>

@@ -1,6 +1,6 @@
 // What leaves the page: links, commands and tapes.
-import { address, base, type Failure, open } from "../api/client";
-import { kubectl } from "../logic/command";
+import { address, base, type Failure, isGuarded, open } from "../api/client";
+import { command } from "../logic/command";
 import { iso } from "../logic/time";
 import { formatView, type PodName } from "../logic/view";
 import { incident, moment } from "./data";
@@ -20,9 +20,15 @@ export async function copy(what: string, text: string) {
 /** A shared link is never live, so that it shows the same tomorrow. */
 export const copyLink = () => copy("the link to this view", base + formatView({ ...wholeView.value, live: false }));
 
-export function copyCommand(pod?: PodName) {
+// Asked at the start, since Safari opens the clipboard only to a click that has not waited for the network.
+const guard = isGuarded();
+
+export async function copyCommand(pod?: PodName) {
   const { namespace, label, node } = wholeView.value;
-  return copy("the command for this moment", kubectl({ base, moment: moment.value, namespace, label, node, pod }));
+  const guarded = await guard;
+  const text = command({ base, guarded, moment: moment.value, namespace, label, node, pod });
+  const why = text.startsWith("podtape") ? ", which kubectl sends only over TLS" : "";
+  return copy(`the command for this moment${guarded ? `. Set PODTAPE_TOKEN to the token${why}` : ""}`, text);
 }
 
 /** Downloads the open incident, or else the window. */

@@ -177,6 +177,13 @@ func commandAndTape(t *testing.T, demo *podtape) {
 	if found := run(t, "incidents", "-f", tape); !strings.Contains(found, "bad-rollout/checkout") {
 		t.Errorf("the tape holds:\n%s", found)
 	}
+
+	b.visit("")
+	b.see(".heading", "72 pods")
+	b.click("button", "kubectl")
+	if listed := shell(t, b.see(".notice code", "--all-namespaces")); !strings.HasPrefix(listed, "NAMESPACE") {
+		t.Errorf("the command for the history's end printed:\n%s", listed)
+	}
 }
 
 func zoneAndTheme(t *testing.T, demo *podtape) {

@@ -31,7 +31,7 @@ func TestLiveEventsArriveAcrossAnOutage(t *testing.T) {
 	b.see(".row.pod", "web", "ImagePullBackOff")
 	b.see("#cursor", "03:02:00")
 
-	b.excuse("net::ERR_")
+	b.excuse("net::ERR_", "status of 503")
 	check(t, server.Terminate())
 	b.see("[role=alert]", "podtape does not answer")
 	b.see(".row.pod", "web", "ImagePullBackOff")

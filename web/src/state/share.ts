@@ -3,7 +3,7 @@ import { address, base, type Failure, isGuarded, open } from "../api/client";
 import { command } from "../logic/command";
 import { iso } from "../logic/time";
 import { formatView, type PodName } from "../logic/view";
-import { incident, moment } from "./data";
+import { held, incident, moment, status } from "./data";
 import { tell } from "./notice";
 import { view, wholeView } from "./view";
 
@@ -26,7 +26,9 @@ const guard = isGuarded();
 export async function copyCommand(pod?: PodName) {
   const { namespace, label, node } = wholeView.value;
   const guarded = await guard;
-  const text = command({ base, guarded, moment: moment.value, namespace, label, node, pod });
+  // The cursor has the history's end rounded up, which would earn a warning that it is past the end.
+  const end = !view.rev.value && view.at.value === held.value?.to ? status.data.value?.to : undefined;
+  const text = command({ base, guarded, moment: end ?? moment.value, namespace, label, node, pod });
   const why = text.startsWith("podtape") ? ", which kubectl sends only over TLS" : "";
   return copy(`the command for this moment${guarded ? `. Set PODTAPE_TOKEN to the token${why}` : ""}`, text);
 }

@@ -71,7 +71,7 @@ func (l *load) start(group []*replica) {
 		for turn := 0; l.t.Context().Err() == nil && (failure != nil || !stopping.Load() && int(l.acknowledged.Load()) < len(l.lines)); turn++ {
 			if r := group[turn%len(group)]; r != l.shunned.Load() {
 				if failure = l.send("--url", "http://"+r.address); failure != nil {
-					l.t.Logf("import through %s: %v", r.name, failure)
+					l.t.Logf("import through %s: %.120v", r.name, failure)
 				}
 			}
 		}

@@ -10,13 +10,19 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/concurrency"
 
 	"github.com/podtape/podtape/internal/query"
 	"github.com/podtape/podtape/internal/revlog/etcdlog"
 )
 
-// stallLimit is how long a peer may send nothing of its backup.
-const stallLimit = time.Minute
+const (
+	// stallLimit is how long a peer may send nothing of its backup.
+	stallLimit = time.Minute
+	// changeoverSeconds is how long a replica may take from the end of a backup to following the log.
+	changeoverSeconds = 120
+)
 
 // ErrReplaced means that another store waits to take this one's place: close it, and open the folder again.
 var ErrReplaced = errors.New("the store must be opened again")
@@ -122,12 +128,30 @@ func (r *Replica) fetch(ctx context.Context, url string, log etcdlog.State) erro
 	r.logger.Info("fetching a backup", "peer", url, "revision", status.Revision)
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
+	if err := r.holdLog(ctx); err != nil {
+		return unreachable(err)
+	}
 	stalled := time.AfterFunc(stallLimit, func() { stop(errors.New("the backup stalled")) })
 	defer stalled.Stop()
 	backup, out := io.Pipe()
 	defer backup.Close() //nolint:errcheck // It never fails.
 	go func() { out.CloseWithError(peer.Backup(ctx, &feeding{out, stalled})) }()
 	return r.copy.Replace(ctx, backup)
+}
+
+// holdLog has the leader keep the batches that follow a backup, until a while after ctx has ended.
+func (r *Replica) holdLog(ctx context.Context) error {
+	attempt, cancel := etcdlog.Attempt(ctx)
+	defer cancel()
+	granted, err := r.client.Grant(attempt, changeoverSeconds)
+	if err != nil {
+		return err
+	}
+	if _, err := r.client.Put(attempt, r.options.Prefix+joiningPrefix+r.options.Name, "", clientv3.WithLease(granted.ID)); err != nil {
+		return err
+	}
+	_, err = concurrency.NewSession(r.client, concurrency.WithLease(granted.ID), concurrency.WithContext(ctx))
+	return err
 }
 
 // feeding puts a timer off with each write.

@@ -11,11 +11,12 @@ import (
 	"github.com/podtape/podtape/internal/revlog/etcdlog"
 )
 
-// The keys, after the prefix. A member's outlasts it; the others go with its lease.
+// The keys, after the prefix. A member's outlasts it; the others go with a lease.
 const (
 	rosterPrefix   = "replicas/"
 	memberPrefix   = rosterPrefix + "member/"
 	alivePrefix    = rosterPrefix + "alive/"
+	joiningPrefix  = rosterPrefix + "joining/"
 	electionPrefix = rosterPrefix + "election"
 )
 
@@ -41,6 +42,8 @@ type roster struct {
 	revision int64
 	// members is sorted by name.
 	members []member
+	// joining is those who are fetching a backup, or have just done so.
+	joining []string
 	leader  string
 }
 
@@ -57,6 +60,8 @@ func (r *Replica) readRoster(ctx context.Context) (roster, error) {
 		key := string(kv.Key[len(r.options.Prefix):])
 		if name, ok := strings.CutPrefix(key, alivePrefix); ok {
 			alive[name] = true
+		} else if name, ok := strings.CutPrefix(key, joiningPrefix); ok {
+			found.joining = append(found.joining, name)
 		} else if name, ok := strings.CutPrefix(key, memberPrefix); ok {
 			m := member{name: name, alive: alive[name]}
 			if json.Unmarshal(kv.Value, &m) != nil {

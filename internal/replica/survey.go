@@ -121,6 +121,7 @@ func (r *Replica) noteFault(fault error) error {
 	case fault == nil && errors.Is(earlier, errUnreachable):
 		r.logger.Info("etcd answers again")
 	case fault == nil, errors.Is(fault, errLeftBehind), errors.Is(earlier, fault), errors.Is(earlier, errUnreachable) && errors.Is(fault, errUnreachable):
+	case errors.Is(fault, etcdlog.ErrAbsent) && !r.copy.Shared() && r.mayFound():
 	case earlier == nil || earlier.Error() != fault.Error():
 		r.logger.Warn("cannot follow the log in etcd", "prefix", r.options.Prefix, "problem", fault)
 	}

@@ -22,10 +22,15 @@ const (
 
 // trimPoint returns the last batch that may go. Two living replicas must hold it.
 // While the log is within kept bytes, so must every replica that could still use it.
-func trimPoint(log etcdlog.State, members []member, kept int64) int64 {
+func trimPoint(log etcdlog.State, roster roster, kept int64) int64 {
 	wanted := log.Tail.Index
 	var held []int64
-	for _, m := range members {
+	for _, name := range roster.joining {
+		if !slices.ContainsFunc(roster.members, func(m member) bool { return m.name == name && m.alive }) {
+			wanted = 0
+		}
+	}
+	for _, m := range roster.members {
 		if m.alive {
 			held = append(held, m.Held)
 		}
@@ -45,7 +50,7 @@ func trimPoint(log etcdlog.State, members []member, kept int64) int64 {
 }
 
 func (t *term) trim(ctx context.Context, known knowledge) error {
-	if point := trimPoint(known.log, known.roster.members, t.options.MaxBytes/keptShare); point > known.log.Start.Index {
+	if point := trimPoint(known.log, known.roster, t.options.MaxBytes/keptShare); point > known.log.Start.Index {
 		return t.log.Trim(ctx, point)
 	}
 	return nil

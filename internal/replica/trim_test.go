@@ -25,8 +25,23 @@ func TestTrimPoint(t *testing.T) {
 		"a disk that is away is no copy":         {[]member{alive(100), away(100), away(100)}, 11, 0},
 	} {
 		log := etcdlog.State{Start: revlog.Position{Index: 20}, Tail: revlog.Position{Index: 100}, Bytes: c.bytes}
-		if got := trimPoint(log, c.members, 10); got != c.want {
+		if got := trimPoint(log, roster{members: c.members}, 10); got != c.want {
 			t.Errorf("%s: got %d, want %d", name, got, c.want)
 		}
+	}
+}
+
+// A replica is not alive while it changes over to its backup, and would be left behind again each time.
+func TestLogIsKeptForOneThatJoins(t *testing.T) {
+	log := etcdlog.State{Start: revlog.Position{Index: 20}, Tail: revlog.Position{Index: 100}}
+	group := roster{joining: []string{"c"}}
+	for _, name := range []string{"a", "b", "c"} {
+		if got := trimPoint(log, group, 10); got != 0 {
+			t.Errorf("before %s is alive, the log is trimmed to %d", name, got)
+		}
+		group.members = append(group.members, member{report: report{Held: 100}, name: name, alive: true})
+	}
+	if got := trimPoint(log, group, 10); got != 100 {
+		t.Errorf("afterwards it is trimmed to %d", got)
 	}
 }

@@ -142,7 +142,7 @@ func (h *held) notAlive(ctx context.Context, r *resource, namespace, name string
 		return err
 	}
 	subject := fmt.Sprintf("%s %q%s", r.name, name, inNamespace(namespace))
-	if len(keys) == 0 && h.FirstRevision > 1 {
+	if len(keys) == 0 && h.hasExpired() {
 		return h.absent(ctx, r.name, namespace, h.FirstTime, h.end,
 			"%s not found: the history has none of that name since %s, and what is older has expired", subject, h.show(h.FirstTime))
 	} else if len(keys) == 0 {

@@ -58,7 +58,7 @@ func mark(t *testing.T, s *query.Service, sources ...coverage.Source) {
 // told puts an answer or its failure into one line.
 func told(things []string, caveats query.Caveats, err error) string {
 	if known := new(query.Error); errors.As(err, &known) {
-		return []string{"", "invalid", "absent", "refused"}[known.Fault] + ": " + known.Message
+		return []string{"", "invalid", "absent", "refused", "expired"}[known.Fault] + ": " + known.Message
 	} else if err != nil {
 		return "unexpected: " + err.Error()
 	}

@@ -14,6 +14,8 @@ type Upkeep struct {
 	Problem func() string
 }
 
+func (h *held) hasExpired() bool { return h.FirstRevision > 1 }
+
 // expired is the error for a moment before the horizon.
 func (h *held) expired(asked moment.Moment) error {
 	return fail(Expired, "%s has expired: %s", h.name(asked), h.extent())

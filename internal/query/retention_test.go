@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/coverage"
 	"github.com/podtape/podtape/internal/importer"
 	"github.com/podtape/podtape/internal/query"
 	"github.com/podtape/podtape/internal/query/querytest"
@@ -96,4 +97,31 @@ func TestAFileWithoutTimesBringsNoExpiredPodBack(t *testing.T) {
 		t.Errorf("got %+v", result)
 	}
 	expectStart(t, "the end", get(t, s, query.GetRequest{Resource: "pods", Selection: in("a")}), "[a/new Running, a/web Running")
+}
+
+// A recorder's sources remember when they began, which may be long before the horizon.
+func TestARecordedHistoryBeginsAtItsHorizon(t *testing.T) {
+	s := small(t)
+	mark(t, s, coverage.Source{Resource: "pods", Since: minute(0), Until: minute(99)})
+	expire(t, s, 4)
+	const held = "the history runs from 2026-03-01 03:04:00 UTC to 2026-03-01 04:39:00 UTC (revisions 4 to 7)"
+
+	if from := succeed(s.Status(t.Context()))(t).From; !from.Equal(minute(4)) {
+		t.Errorf("the status begins at %v", from)
+	}
+	expectStart(t, "before it", get(t, s, query.GetRequest{Resource: "pods", At: at(1)}), "expired: 2026-03-01 03:01:00 UTC has expired: "+held)
+	expectStart(t, "at it", get(t, s, query.GetRequest{Resource: "pods", At: at(4)}), "[a/job Running, a/web Running, b/web Pending]")
+	err := s.Watch(t.Context(), query.WatchRequest{From: at(1), Once: true}, io.Discard)
+	expectStart(t, "a watch", told(nil, query.Caveats{}, err), "expired: ")
+	clipped := succeed(s.Incidents(t.Context(), query.IncidentsRequest{Window: query.Window{From: at(1)}}))(t)
+	expectStart(t, "a window", strings.Join(clipped.Warnings, "; "), "the window's beginning has expired: "+held)
+}
+
+func TestAFullDiskIsAnOpenGap(t *testing.T) {
+	s := small(t)
+	mark(t, s, coverage.Source{Resource: "pods", Until: minute(99)})
+	for stalled, want := range map[bool]string{false: "[b/web Running]", true: "[b/web Running, open gap]"} {
+		s.Recording, s.Stalled = true, func() bool { return stalled }
+		expectStart(t, stalled, get(t, s, query.GetRequest{Resource: "pods", Selection: in("b")}), want)
+	}
 }

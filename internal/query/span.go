@@ -61,13 +61,17 @@ func (s *Service) held(tz string) (*held, error) {
 	if s.Recording {
 		h.end = instant.Latest(h.end, time.Now().UTC())
 	}
-	// A source may have been listed, and found empty, before the first event.
+	stalled := s.Stalled != nil && s.Stalled()
 	for i, source := range h.Sources {
-		if began := cmp.Or(source.Since, source.Until); source.Begun() && (h.FirstTime.IsZero() || began.Before(h.FirstTime)) {
+		// A source may have been listed, and found empty, before the first event.
+		if began := cmp.Or(source.Since, source.Until); source.Begun() && !h.hasExpired() && (h.FirstTime.IsZero() || began.Before(h.FirstTime)) {
 			h.FirstTime = began
 		}
 		if !s.Recording && source.Begun() && source.Problem == "" && h.end.Sub(source.Until) > heartbeatSlack {
 			h.Sources[i].Problem = "its recording ends before the history does"
+		}
+		if stalled {
+			h.Sources[i].Problem = store.ErrDiskFull.Error()
 		}
 	}
 	return h, nil
@@ -116,6 +120,8 @@ func (h *held) at(text string) (point, error) {
 	case asked.Revision > 0:
 		at, err := h.store.TimeOf(asked.Revision)
 		return point{at, asked.Revision}, err
+	case asked.Time.Before(h.FirstTime) && h.hasExpired():
+		return point{}, h.expired(asked)
 	case asked.Time.Before(h.FirstTime):
 		return point{}, fail(Absent, "%s is before the beginning: %s", h.name(asked), h.extent())
 	}
@@ -145,6 +151,8 @@ func (h *held) start(text string) (point, error) {
 	case asked.Revision > 0:
 		at, err := h.store.TimeOf(asked.Revision)
 		return point{at, asked.Revision}, err
+	case asked.Time.Before(h.FirstTime) && h.hasExpired():
+		h.warn("the window's beginning has expired: %s", h.extent())
 	}
 	return h.startAt(asked.Time)
 }

@@ -144,7 +144,7 @@ func (w *watch) plan(ctx context.Context) (*WatchLine, error) {
 func (w *watch) planStart(h *held, opening *WatchLine) error {
 	asked, err := h.parse(w.request.From)
 	// A window is clipped to the history, but a watch promises every event from its start.
-	if err == nil && h.FirstRevision > 1 && (asked.Revision > 0 && asked.Revision < h.FirstRevision || asked.Revision == 0 && asked.Time.Before(h.FirstTime)) {
+	if err == nil && h.hasExpired() && (asked.Revision > 0 && asked.Revision < h.FirstRevision || asked.Revision == 0 && asked.Time.Before(h.FirstTime)) {
 		return h.expired(asked)
 	}
 	if err == nil && asked.Revision > h.Revision {

@@ -12,8 +12,8 @@ import (
 	"github.com/podtape/podtape/internal/kubejson"
 )
 
-// admit checks an event, and brings its object into the form that is stored.
-func admit(event *events.Event) error {
+// admit checks an event, and brings its object into the form that is stored. Unless it was handed over, that is a copy.
+func admit(event *events.Event, handedOver bool) (err error) {
 	switch event.Type {
 	case "", events.Added, events.Modified, events.Deleted, events.GapFound:
 	default:
@@ -26,16 +26,10 @@ func admit(event *events.Event) error {
 	if len(event.Object) > events.MaxObjectSize {
 		return fmt.Errorf("the object is larger than %d MiB", events.MaxObjectSize>>20)
 	}
-	plain := len(event.Object) > 0 && kubejson.PlainLength(event.Object) == len(event.Object)
-	if !plain && !gjson.ValidBytes(event.Object) {
-		return errors.New("the object is not valid JSON")
-	}
-	if !plain && bytes.IndexByte(event.Object, '\n') >= 0 {
-		var line bytes.Buffer
-		if err := json.Compact(&line, event.Object); err != nil {
+	if !handedOver {
+		if event.Object, err = copyAsLine(event.Object); err != nil {
 			return err
 		}
-		event.Object = line.Bytes()
 	}
 	if err := event.Identify(); err != nil {
 		return err
@@ -44,6 +38,19 @@ func admit(event *events.Event) error {
 		event.Object = blankSecret(event.Object)
 	}
 	return nil
+}
+
+func copyAsLine(object []byte) ([]byte, error) {
+	plain := len(object) > 0 && kubejson.PlainLength(object) == len(object)
+	if !plain && !gjson.ValidBytes(object) {
+		return nil, errors.New("the object is not valid JSON")
+	}
+	if plain || bytes.IndexByte(object, '\n') < 0 {
+		return bytes.Clone(object), nil
+	}
+	var line bytes.Buffer
+	err := json.Compact(&line, object)
+	return line.Bytes(), err
 }
 
 // blankSecret empties a Secret's values and its last-applied annotation, which

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/handover"
 	"github.com/podtape/podtape/internal/kubejson"
 	"github.com/podtape/podtape/internal/revlog"
 	"github.com/podtape/podtape/store/internal/history"
@@ -62,8 +63,9 @@ func (s *Store) Append(ctx context.Context, batch Batch) (int64, error) {
 	if r.size > maxBatchBytes {
 		return 0, fmt.Errorf("%w: the batch holds %d MiB, and the limit is %d", ErrInvalidEvent, r.size>>20, maxBatchBytes>>20)
 	}
+	handedOver := handover.Promised(ctx)
 	for i, event := range batch.Events {
-		if err := admit(&event); err != nil {
+		if err := admit(&event, handedOver); err != nil {
 			return 0, fmt.Errorf("%w: %w (event %d of the batch)", ErrInvalidEvent, err, i+1)
 		}
 		r.Events[i] = event
@@ -190,12 +192,10 @@ func (s *Store) sequence(group []*request) (revlog.Batch, error) {
 
 // commit makes a batch durable, then readable, and only then visible. It needs s.writing.
 func (s *Store) commit(batch revlog.Batch) error {
-	err := s.log.Append(context.Background(), batch)
-	var state *history.State
-	var versions []history.Version
-	if err == nil {
-		state, versions, err = s.writer.Apply(batch)
-	}
+	// The history's records are encoded during the log's sync.
+	logged := make(chan error, 1)
+	go func() { logged <- s.log.Append(context.Background(), batch) }()
+	state, versions, err := s.writer.Apply(batch, func() error { return <-logged })
 	if err != nil {
 		s.failure = fmt.Errorf("the store takes no more events until it is reopened: %w", err)
 		return s.failure
@@ -209,7 +209,6 @@ func (s *Store) publish(state *history.State, added []events.Event, versions []h
 	// Appending may write past the end of an older view's slice, which that view never reads.
 	next := &view{State: state, recent: old.recent, recentBytes: old.recentBytes, replaced: make(chan struct{})}
 	for i, event := range added {
-		event.Object = versions[i].Object
 		next.recent = append(next.recent, Change{event, versions[i].CreateRevision, versions[i].Number})
 		next.recentBytes += len(event.Object)
 	}

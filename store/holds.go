@@ -30,7 +30,7 @@ func (s *Store) Holds(ctx context.Context, event events.Event) (bool, error) {
 		return false, nil
 	}
 	if version == "" {
-		if err := admit(&event); err != nil {
+		if err := admit(&event, false); err != nil {
 			return false, fmt.Errorf("%w: %w", ErrInvalidEvent, err)
 		}
 	}

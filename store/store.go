@@ -138,7 +138,7 @@ func (s *Store) load(dir string) (err error) {
 	s.writer = s.history.NewWriter(state, s.options.limits)
 	for batch, err := range s.log.Read(context.Background(), state.Position.Index) {
 		if err == nil {
-			state, _, err = s.writer.Apply(batch)
+			state, _, err = s.writer.Apply(batch, nil)
 		}
 		if err != nil {
 			return err

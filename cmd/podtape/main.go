@@ -22,6 +22,7 @@ const (
 )
 
 func main() {
+	tuneCollector()
 	ctx, stop := signal.NotifyContext(context.Background(), stopSignals()...)
 	// The first signal asks for a clean end. The second gets the default, which is at once.
 	context.AfterFunc(ctx, stop)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/handover"
 	"github.com/podtape/podtape/internal/instant"
 	"github.com/podtape/podtape/internal/kubejson"
 	"github.com/podtape/podtape/internal/recording"
@@ -31,6 +32,8 @@ type batch struct {
 	due *time.Timer
 	// failed is set once the store has refused a batch. Nothing may follow that.
 	failed bool
+	// rewritten says that objects have been changed since the parser checked them.
+	rewritten bool
 
 	events   []events.Event
 	size     int
@@ -110,7 +113,10 @@ func (b *batch) commit(ctx context.Context) error {
 	}
 	marks := b.claims.changedMarks()
 	if len(b.events)+len(marks) > 0 {
-		_, err := b.history.Append(context.WithoutCancel(ctx), store.Batch{Events: b.events, Marks: marks})
+		if ctx = context.WithoutCancel(ctx); !b.rewritten {
+			ctx = handover.Promise(ctx)
+		}
+		_, err := b.history.Append(ctx, store.Batch{Events: b.events, Marks: marks})
 		if err != nil {
 			b.failed = true
 			return fmt.Errorf("append to the store: %w", err)

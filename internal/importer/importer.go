@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/podtape/podtape/internal/recording"
+	"github.com/podtape/podtape/internal/redact"
 	"github.com/podtape/podtape/internal/termtext"
 	"github.com/podtape/podtape/store"
 )
@@ -27,6 +28,8 @@ type Options struct {
 	// Warn takes each warning as one line that is safe for a terminal. It is
 	// called on Import's goroutine, and may be nil.
 	Warn func(string)
+	// Redactor, if set, redacts each object before the store sees it.
+	Redactor *redact.Lasting
 }
 
 // Result says what an import did, up to its error if it has one.
@@ -70,10 +73,15 @@ func Import(ctx context.Context, history *store.Store, inputs []Input, options O
 	if err != nil {
 		return Result{}, err
 	}
-	feeds, stop := startFeeds(ctx, inputs)
-	r := &run{feeds: feeds, batch: newBatch(history, claims), claims: claims, options: options, began: history.Info().LastTime}
-	err = r.merge(ctx)
-	stop()
+	r := &run{batch: newBatch(history, claims), claims: claims, options: options, began: history.Info().LastTime}
+	if options.Redactor != nil {
+		err = r.mergeRedacted(ctx, inputs, options.Redactor)
+	} else {
+		var stop func()
+		r.feeds, stop = startFeeds(ctx, inputs)
+		err = r.merge(ctx)
+		stop()
+	}
 	if !r.batch.failed {
 		err = cmp.Or(r.batch.commit(ctx), err)
 	}

@@ -1,49 +1,16 @@
 package importer
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"sync"
 
 	"github.com/podtape/podtape/events"
 	"github.com/podtape/podtape/internal/recording"
 	"github.com/podtape/podtape/internal/redact"
-	"github.com/podtape/podtape/store"
 )
 
-// ImportRedacted is Import with each object redacted before the store sees it.
-// An input that can be read twice is, since a message may come before the value that it quotes.
-func ImportRedacted(ctx context.Context, history *store.Store, inputs []Input, redactor *redact.Lasting, options Options) (Result, error) {
-	for _, input := range inputs {
-		if err := study(ctx, input.Reader, redactor); err != nil {
-			return Result{}, &InputError{Name: input.Name, Err: err}
-		}
-	}
-	claims, err := newClaims(history)
-	if err != nil {
-		return Result{}, err
-	}
-	r := &run{batch: newBatch(history, claims), claims: claims, options: options, began: history.Info().LastTime}
-	err = r.mergeRedacted(ctx, inputs, redactor)
-	if !r.batch.failed {
-		if err == nil {
-			err = r.batch.commit(ctx)
-		}
-		if err == nil {
-			claims.markEmptyLists(history.Info())
-		}
-	}
-	if !r.batch.failed {
-		err = cmp.Or(r.batch.commit(ctx), err)
-	}
-	if r.batch.result.Revision = history.Revision(); err != nil {
-		err = fmt.Errorf("%w (%s)", err, r.batch.result.kept())
-	}
-	return r.batch.result, err
-}
-
+// study reads an input a first time, if it can be read twice: a message may come before the value that it quotes.
 func study(ctx context.Context, reader io.Reader, redactor *redact.Lasting) error {
 	file, seeks := reader.(io.Seeker)
 	if !seeks {
@@ -64,6 +31,12 @@ func study(ctx context.Context, reader io.Reader, redactor *redact.Lasting) erro
 
 // mergeRedacted puts a stage between each parser and the merge.
 func (r *run) mergeRedacted(ctx context.Context, inputs []Input, redactor *redact.Lasting) error {
+	for _, input := range inputs {
+		if err := study(ctx, input.Reader, redactor); err != nil {
+			return &InputError{Name: input.Name, Err: err}
+		}
+	}
+	r.batch.rewritten = true
 	var stages sync.WaitGroup
 	defer stages.Wait()
 	staging, cancel := context.WithCancel(ctx)

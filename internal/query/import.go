@@ -34,13 +34,11 @@ func (s *Service) importHere(ctx context.Context, inputs []importer.Input, warn 
 		}
 	}
 	defer s.importing.Unlock()
-	var result importer.Result
 	redactor, err := redact.ForStore(s.Store.Marks())
-	if redactor != nil {
-		result, err = importer.ImportRedacted(ctx, s.Store, inputs, redactor, importer.Options{Warn: warn})
-	} else if err == nil {
-		result, err = importer.Import(ctx, s.Store, inputs, importer.Options{Warn: warn})
+	if err != nil {
+		return importer.Result{}, err
 	}
+	result, err := importer.Import(ctx, s.Store, inputs, importer.Options{Warn: warn, Redactor: redactor})
 	if errors.As(err, new(*importer.InputError)) {
 		err = fail(Refused, "%v", err)
 	}

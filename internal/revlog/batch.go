@@ -1,6 +1,7 @@
 package revlog
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"time"
@@ -49,7 +50,7 @@ func Encode(plain []byte, batch Batch) []byte {
 	return plain
 }
 
-// Decode reverses Encode. The batch keeps the bytes.
+// Decode reverses Encode. Objects are copies, so that to keep one does not keep all. Marks keep the bytes.
 func Decode(plain []byte) (Batch, error) {
 	fields := wire.Reader{Rest: plain}
 	batch := Batch{After: ReadPosition(&fields), Term: fields.Uint(), Expired: fields.Uint(), Marks: map[string][]byte{}}
@@ -62,7 +63,7 @@ func Decode(plain []byte) (Batch, error) {
 			Late:     flags.Late(),
 			Time:     time.Unix(0, fields.Int()).UTC(),
 			Key:      wire.ParseKey(string(fields.Bytes())),
-			Object:   fields.Bytes(),
+			Object:   bytes.Clone(fields.Bytes()),
 		})
 	}
 	for fields.More() {

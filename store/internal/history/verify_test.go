@@ -63,7 +63,7 @@ func TestVerifyNamesWhatDisagrees(t *testing.T) {
 				check(event.Identify())
 				batch.Events = append(batch.Events, event)
 			}
-			_, _, err = db.NewWriter(state, Limits{SegmentLength: 16}).Apply(batch)
+			_, _, err = db.NewWriter(state, Limits{SegmentLength: 16}).Apply(batch, nil)
 			check(err)
 			faults := func(dir string) []Fault {
 				check(db.Snapshot(t.Context(), "history", dir))

@@ -95,18 +95,20 @@ func (w *Writer) previous(path string) (*liveObject, error) {
 	return w.fetch(path)
 }
 
-// Apply adds a batch, atomically. It returns the new state, and the batch's
-// versions, whose objects are copies that nobody may change.
-func (w *Writer) Apply(batch revlog.Batch) (*State, []Version, error) {
-	if batch.After != w.state.Position {
-		return nil, nil, fmt.Errorf("%w: the history ends at revision %d (batch %d), but the log goes on from revision %d (batch %d)",
-			wire.ErrDamaged, w.state.Position.Revision, w.state.Position.Index, batch.After.Revision, batch.After.Index)
-	}
+// Apply adds a batch, atomically, and returns the new state and the batch's versions.
+// It keeps the objects, which nobody may change. If the log is still being written,
+// logged waits for that: the history must never be ahead of it.
+func (w *Writer) Apply(batch revlog.Batch, logged func() error) (*State, []Version, error) {
 	next := *w.state
 	next.Position = batch.End()
 	w.next, w.write = &next, changes{batch: w.db.pebble.NewBatch()}
 	defer w.write.batch.Close() //nolint:errcheck // Closing only recycles its memory.
 
+	if batch.After != w.state.Position {
+		w.write.note(fmt.Errorf("%w: the history ends at revision %d (batch %d), but the log goes on from revision %d (batch %d)",
+			wire.ErrDamaged, w.state.Position.Revision, w.state.Position.Index, batch.After.Revision, batch.After.Index))
+		batch = revlog.Batch{}
+	}
 	versions, err := w.addEvents(batch.Events)
 	w.write.note(err)
 	w.addMarks(batch.Marks)
@@ -116,6 +118,9 @@ func (w *Writer) Apply(batch revlog.Batch) (*State, []Version, error) {
 	summary, err := json.Marshal(&next)
 	w.write.note(err)
 	w.write.set([]byte(stateKey), summary)
+	if logged != nil {
+		w.write.note(logged())
+	}
 	if err := w.write.commit(); err != nil {
 		return nil, nil, err
 	}
@@ -189,7 +194,7 @@ func (w *Writer) addVersion(path string, event *events.Event) (Version, error) {
 	if err != nil {
 		return Version{}, err
 	}
-	version := Version{event.Revision, event.Revision, 1, wire.FlagsOf(event), bytes.Clone(event.Object)}
+	version := Version{event.Revision, event.Revision, 1, wire.FlagsOf(event), event.Object}
 	if object == nil {
 		object = &liveObject{depth: maxDepth}
 		w.live.objects[path] = object

@@ -18,6 +18,8 @@ const (
 	retryEvery = 5 * time.Second
 	// tidyAfter is how many events make another compaction worth trying.
 	tidyAfter = 1000
+	// consumerSteps is how long age waits for consumers before that is a problem. They are behind at every start.
+	consumerSteps = 30
 )
 
 var (
@@ -54,6 +56,8 @@ type Expirer struct {
 	justTidied bool
 	// damaged is the last horizon that damage refused.
 	damaged int64
+	// waited counts the steps in a row at which consumers held up expiry by age.
+	waited int
 }
 
 // Run takes steps until ctx ends. It may be called again afterwards.
@@ -111,6 +115,8 @@ func (e *Expirer) expireOld(ctx context.Context) error {
 	if retain == 0 {
 		return nil
 	}
+	waited := e.waited
+	e.waited = 0
 	// Each move of the horizon is a write, and work for the timelines, so moves are let gather.
 	overdue, err := e.History.Horizon(retain+min(retain/100, time.Hour, math.MaxInt64-retain), 0)
 	if err != nil || overdue <= first {
@@ -123,6 +129,9 @@ func (e *Expirer) expireOld(ctx context.Context) error {
 	needed := e.Needs()
 	if err := e.History.Expire(ctx, min(horizon, needed)); err != nil || needed >= overdue {
 		return err
+	}
+	if e.waited = waited + 1; e.waited < consumerSteps {
+		return nil
 	}
 	return errConsumers
 }

@@ -79,11 +79,14 @@ func TestAgeWaitsForConsumers(t *testing.T) {
 	record(t, history, 0, 245)
 	for _, c := range []struct {
 		needed, wantFirst int64
+		steps             int
 		want              error
-	}{{0, 1, errConsumers}, {40, 40, errConsumers}, {200, 101, nil}} {
+	}{{0, 1, consumerSteps - 1, nil}, {40, 40, 1, errConsumers}, {200, 101, 1, nil}} {
 		expirer.Needs = func() int64 { return c.needed }
-		if err := expirer.Step(t.Context()); !errors.Is(err, c.want) || history.Info().FirstRevision != c.wantFirst {
-			t.Errorf("%+v: the history begins at revision %d; error %v", c, history.Info().FirstRevision, err)
+		for range c.steps {
+			if err := expirer.Step(t.Context()); !errors.Is(err, c.want) || history.Info().FirstRevision != c.wantFirst {
+				t.Fatalf("%+v: the history begins at revision %d; error %v", c, history.Info().FirstRevision, err)
+			}
 		}
 	}
 }

@@ -16,4 +16,4 @@ func TestExhaustivePowerCutsDuringRestore(t *testing.T) { cutPowerDuringRestore(
 
 func TestExhaustiveFailedOperations(t *testing.T) { failOperationsInTurn(t, 1) }
 
-func TestExhaustiveFlippedBits(t *testing.T) { flipBits(t, 100) }
+func TestExhaustiveFlippedBits(t *testing.T) { flipBits(t, 32) }

@@ -14,12 +14,13 @@ import (
 	"github.com/podtape/podtape/internal/app"
 	"github.com/podtape/podtape/internal/natsapi"
 	"github.com/podtape/podtape/internal/query"
+	"github.com/podtape/podtape/internal/upkeep"
 	"github.com/podtape/podtape/store"
 )
 
 const (
 	soakDays = 30
-	maxBytes = 24 << 20
+	maxBytes = upkeep.LeastMaxBytes
 )
 
 func TestThirtyDaysUnderASizeLimit(t *testing.T) {
@@ -44,6 +45,7 @@ func TestThirtyDaysUnderASizeLimit(t *testing.T) {
 	}()
 
 	var heaps []uint64
+	var days []float64
 	var status *query.Status
 	for day := range soakDays {
 		recordDay(t, history.Store, day)
@@ -53,7 +55,7 @@ func TestThirtyDaysUnderASizeLimit(t *testing.T) {
 		runtime.GC()
 		var memory runtime.MemStats
 		runtime.ReadMemStats(&memory)
-		heaps = append(heaps, memory.HeapAlloc)
+		heaps, days = append(heaps, memory.HeapAlloc), append(days, daysHeld(status))
 		t.Logf("day %2d: %4.1f MiB on disk, %5.1f MiB of heap, %4.1f days held, %4.1f projected",
 			day+1, float64(status.DiskBytes)/(1<<20), float64(memory.HeapAlloc)/(1<<20), daysHeld(status), status.DaysThatFit)
 	}
@@ -61,7 +63,11 @@ func TestThirtyDaysUnderASizeLimit(t *testing.T) {
 	if middle, last := slices.Min(heaps[10:20]), slices.Min(heaps[20:]); last > middle+middle/4 {
 		t.Errorf("the heap grew from %d to %d bytes", middle, last)
 	}
-	if held := daysHeld(status); held < 10 || held > 25 || status.DaysThatFit > held*3/2 || status.DaysThatFit < held*2/3 {
+	// Anything that grew without end would take its room from the history.
+	if middle, last := slices.Max(days[10:20]), slices.Max(days[20:]); last < middle-2 {
+		t.Errorf("the history shrank from %.1f to %.1f days", middle, last)
+	}
+	if held := slices.Sorted(slices.Values(days[20:]))[5]; held < 5 || held > 15 || status.DaysThatFit > held*3/2 || status.DaysThatFit < held*2/3 {
 		t.Errorf("%.1f days are held, and %.1f were projected", held, status.DaysThatFit)
 	}
 	stop()

@@ -71,6 +71,13 @@ func TestReplicasWithTLSAndCredentials(t *testing.T) {
 	equal(t, "the pod's name", "web", gjson.GetBytes(pods, "items.0.metadata.name").Str)
 	equal(t, "the value is kept", false, strings.Contains(string(pods), "hunter2"))
 
+	eventually(t, func() error {
+		if output := group[0].Output(); !strings.Contains(output, "--auto-compaction-retention") {
+			return fmt.Errorf("a user who may not compact is not told:\n%s", output)
+		}
+		return nil
+	})
+
 	// Without its log, a replica's folder is read but not changed.
 	check(t, group[1].Terminate())
 	_, err = run("get", "pods", "web", "--data", filepath.Join(dir, "1"))

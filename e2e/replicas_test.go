@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -116,6 +117,9 @@ func TestReplicasThroughFaults(t *testing.T) {
 		}
 		return nil
 	})
+	if output, _ := exec.Command("etcdctl", "--endpoints", etcds[2].address, "get", "/podtape/log/tail", "--rev", "10").CombinedOutput(); !bytes.Contains(output, []byte("compacted")) {
+		t.Errorf("etcd has not been compacted: %q", output)
+	}
 	history := group[0].ask("export")
 	for _, r := range group {
 		equal(t, r.name+" exports the same", true, bytes.Equal(history, r.ask("export")))

@@ -25,19 +25,12 @@ func (c logCopy) Shared() bool {
 }
 
 func (c logCopy) Follow(ctx context.Context, batch revlog.Batch) error {
-	size := 0
-	for _, event := range batch.Events {
-		size += len(event.Object)
-	}
 	err := c.write(ctx, func() error {
 		if at := c.Position(); batch.After != at {
 			return fmt.Errorf("%w: it follows %+v, but the store is at %+v", revlog.ErrConflict, batch.After, at)
 		}
-		// As in Expire, what frees room needs none.
-		if batch.Expired == 0 || size > 0 {
-			if err := c.room.toAppend(size); err != nil {
-				return err
-			}
+		if err := c.roomToFollow(batch); err != nil {
+			return err
 		}
 		return c.commit(batch)
 	})
@@ -45,6 +38,23 @@ func (c logCopy) Follow(ctx context.Context, batch revlog.Batch) error {
 		c.compactor.rouse()
 	}
 	return err
+}
+
+// roomToFollow lets a follower go half way below the floor at which a leader stops.
+// Otherwise one with a little less room could never reach the batch that expires history.
+func (c logCopy) roomToFollow(batch revlog.Batch) error {
+	if len(batch.Events) == 0 {
+		return c.room.toExpire()
+	}
+	space := c.room.measure()
+	needed := space.Floor / 2
+	for _, event := range batch.Events {
+		needed += int64(len(event.Object))
+	}
+	if space.Floor > 0 && space.Free < needed {
+		return space.refusal(needed)
+	}
+	return nil
 }
 
 func (c logCopy) Lead(ctx context.Context, term int64, share func(revlog.Batch) error) (resign func(), err error) {

@@ -50,6 +50,28 @@ func TestCopiesFollowTheLeader(t *testing.T) {
 	same(t, "a restored replica goes on alone", single.Revision(), 4)
 }
 
+func TestAFollowerGoesBelowTheFloor(t *testing.T) {
+	disk := &gauge{FS: vfs.Default}
+	disk.free.Store(1 << 30)
+	s := openIn(t, t.TempDir(), Options{files: disk})
+	space, err := s.Space()
+	must(t, err)
+	follow := func(free int64, batch revlog.Batch) error {
+		disk.free.Store(free)
+		batch.After = s.Copy().Position()
+		for i := range batch.Events {
+			batch.Events[i].Revision, batch.Events[i].Time, batch.Events[i].Type = s.Revision()+int64(i)+1, epoch, events.Added
+			must(t, batch.Events[i].Identify())
+		}
+		return s.Copy().Follow(t.Context(), batch)
+	}
+	must(t, follow(space.Floor*3/4, revlog.Batch{Events: []events.Event{pod("a", 1), pod("b", 2)}}))
+	same(t, "further down, events are refused", errors.Is(follow(space.Floor/4, revlog.Batch{Events: []events.Event{pod("c", 3)}}), ErrDiskFull), true)
+	must(t, follow(space.Floor/4, revlog.Batch{Term: 7, Marks: map[string][]byte{"cursor": []byte("1")}}))
+	must(t, follow(space.Floor/4, revlog.Batch{Expired: 1}))
+	same(t, "horizon", s.Info().FirstRevision, 2)
+}
+
 func TestPowerCutsDuringReplacement(t *testing.T) {
 	w := livedWorld(t, 0)
 	file, peer := backupOf(t, w.store), w.store.Info()

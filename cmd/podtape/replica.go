@@ -60,6 +60,12 @@ func (r *replicaFlags) configure(listeners *listenerFlags) (err error) {
 		return misuse("replicas cannot share an embedded NATS server: use --nats-url in place of --nats-listen")
 	}
 	listeners.NATS.Listen = app.Off
+	// A name stays a name, as --join and certificates have it. Port 0 is known only once it is bound.
+	if host, port, _ := net.SplitHostPort(listeners.Listen); r.options.URL == "" && host != "" && net.ParseIP(host) == nil && port != "0" {
+		if r.options.URL = "http://" + listeners.Listen; listeners.access.CertFile != "" {
+			r.options.URL = "https://" + listeners.Listen
+		}
+	}
 	if err := r.check(listeners.Listen); err != nil {
 		return err
 	}

@@ -49,6 +49,8 @@ func printStatus(status *query.Status, moments *momentFlags) error {
 	summary.row("Cluster:", cluster)
 	if status.Recording && status.DiskFull {
 		summary.row("Recording:", "stopped until there is room on the disk")
+	} else if status.Recording && status.Replication.Full() {
+		summary.row("Recording:", "stopped until a second replica has taken what the shared log holds")
 	} else {
 		summary.row("Recording:", map[bool]string{true: "yes", false: "no"}[status.Recording])
 	}

@@ -167,7 +167,7 @@ func (s scrape) disk(status *query.Status) {
 		s.put(diskFree, float64(status.FreeBytes))
 		s.put(diskFloor, float64(status.FloorBytes))
 	}
-	s.putFlag(appendsHalted, status.DiskFull)
+	s.putFlag(appendsHalted, status.DiskFull || status.Replication.Full())
 	s.putFlag(expiryFailing, status.ExpiryProblem != "")
 	s.putKnown(retention, float64(status.RetainSeconds))
 	s.putKnown(capacity, status.DaysThatFit*(24*time.Hour).Seconds())

@@ -12,6 +12,8 @@ const (
 	pageBytes        = 16 << 20
 )
 
+const followerWait = time.Second
+
 // Paging is the part of a request that pages through a long answer.
 type Paging struct {
 	Limit    int    `query:"limit" json:"limit,omitempty" minimum:"0" doc:"The most items in a page. The default is 500, and a page also ends at 16 MiB."`
@@ -42,8 +44,17 @@ func (b bookmark) token() string {
 
 func (h *held) resume(token string) (b bookmark, err error) {
 	text, err := base64.RawURLEncoding.DecodeString(token)
-	if err != nil || json.Unmarshal(text, &b) != nil || b.Revision < 1 || b.Revision > h.Revision {
+	if err != nil || json.Unmarshal(text, &b) != nil || b.Revision < 1 || b.Revision > h.Revision && !h.following {
 		return b, fail(Invalid, "the continue token is not from this history")
+	}
+	// The page before may have come from a replica that is a moment ahead.
+	for deadline := time.Now().Add(followerWait); b.Revision > h.store.Revision(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return b, fail(Busy, "this replica has not reached revision %d of the continue token; try again", b.Revision)
+		}
+	}
+	if b.Revision > h.Revision {
+		h.Info = h.store.Info()
 	}
 	return b, nil
 }

@@ -21,6 +21,9 @@ type Replication struct {
 	Replicas []Replica `json:"replicas"`
 }
 
+// Full reports whether the log takes no more events until a second replica has taken what it holds.
+func (r *Replication) Full() bool { return r != nil && r.LogBytes > r.LogMaxBytes }
+
 // Replica is what one replica has last reported, which it does twice a second.
 type Replica struct {
 	Name     string    `json:"name"`
@@ -35,6 +38,7 @@ type Replica struct {
 // Group is the replicas, as a service that answers for one of them needs them.
 type Group interface {
 	Status() *Replication
+	Leading() bool
 	// Doubt says why an answer may lack the newest events, or returns "".
 	Doubt() string
 	// Import calls here if this replica leads, and otherwise hands the files to the one that does.

@@ -31,6 +31,8 @@ type held struct {
 	// end is the last moment that the history speaks for.
 	end  time.Time
 	zone *time.Location
+	// following says that another replica may be further on.
+	following bool
 	// warnings collects what the answer must mention.
 	warnings []string
 }
@@ -62,16 +64,22 @@ func (s *Service) held(tz string) (*held, error) {
 		h.end = instant.Latest(h.end, time.Now().UTC())
 	}
 	stalled := s.Stalled != nil && s.Stalled()
+	// Only a running recorder marks its own outages. A follower can tell one by the leader's silence.
+	h.following = s.Group != nil && !s.Group.Leading()
 	for i, source := range h.Sources {
 		// A source may have been listed, and found empty, before the first event.
 		if began := cmp.Or(source.Since, source.Until); source.Begun() && !h.hasExpired() && (h.FirstTime.IsZero() || began.Before(h.FirstTime)) {
 			h.FirstTime = began
 		}
-		if !s.Recording && source.Begun() && source.Problem == "" && h.end.Sub(source.Until) > heartbeatSlack {
-			h.Sources[i].Problem = "its recording ends before the history does"
-		}
-		if stalled {
+		switch silent := source.Begun() && source.Problem == "" && h.end.Sub(source.Until) > heartbeatSlack; {
+		case stalled && s.Group != nil && s.Group.Status().Full():
+			h.Sources[i].Problem = "the log in etcd is at its limit"
+		case stalled:
 			h.Sources[i].Problem = store.ErrDiskFull.Error()
+		case silent && !s.Recording:
+			h.Sources[i].Problem = "its recording ends before the history does"
+		case silent && h.following:
+			h.Sources[i].Problem = "this replica has heard nothing newer from a leader"
 		}
 	}
 	return h, nil

@@ -17,11 +17,12 @@ func (r *Replica) follow(ctx context.Context) error {
 	for ctx.Err() == nil {
 		known := r.recall()
 		switch {
+		case errors.Is(known.stuck, errDiverged):
 		case errors.Is(known.fault, errLeftBehind):
 			if err := r.join(ctx); errors.Is(err, ErrReplaced) {
 				return err
 			}
-		case known.fault == nil && !errors.Is(known.stuck, errDiverged):
+		case known.fault == nil:
 			if moved == nil {
 				moved = r.watchTail(ctx)
 			}

@@ -30,6 +30,7 @@ var ErrReplaced = errors.New("the store must be opened again")
 // Peer is another replica's HTTP API.
 type Peer interface {
 	Status(ctx context.Context) (*query.Status, error)
+	Get(ctx context.Context, request query.GetRequest) (*query.List, error)
 	Backup(ctx context.Context, out io.Writer) error
 }
 
@@ -110,8 +111,8 @@ func (r *Replica) fetch(ctx context.Context, url string, log etcdlog.State) erro
 		return err
 	}
 	asking, cancel := context.WithTimeout(ctx, lease)
+	defer cancel()
 	status, err := peer.Status(asking)
-	cancel()
 	switch {
 	case err != nil:
 		return err
@@ -120,7 +121,9 @@ func (r *Replica) fetch(ctx context.Context, url string, log etcdlog.State) erro
 	case status.Revision < log.Start.Revision || status.Replication.Problem != "":
 		return fmt.Errorf("it is behind too: %s", cmp.Or(status.Replication.Problem, errLeftBehind.Error()))
 	}
-	// The peer holds all that this store does, so nothing is lost with it.
+	if err := r.checkCovered(asking, peer, status); err != nil {
+		return err
+	}
 	if space, err := r.store.Space(); err == nil && r.store.Revision() > 0 && space.Floor > 0 && space.Free < status.DiskBytes+space.Floor {
 		r.logger.Warn("the disk has no room for a backup beside the store, so this replica starts again empty")
 		return r.copy.Replace(ctx, nil)
@@ -139,7 +142,23 @@ func (r *Replica) fetch(ctx context.Context, url string, log etcdlog.State) erro
 	return r.copy.Replace(ctx, backup)
 }
 
-// holdLog has the leader keep the batches that follow a backup, until a while after ctx has ended.
+// checkCovered makes sure that nothing is lost with this store: the peer has its newest event too, or has let that expire.
+func (r *Replica) checkCovered(ctx context.Context, peer Peer, status *query.Status) error {
+	own := r.store.Info()
+	if own.Revision < status.FirstRevision || len(own.Resources) == 0 {
+		return nil
+	}
+	if own.Revision <= status.Revision {
+		theirs, err := peer.Get(ctx, query.GetRequest{Resource: own.Resources[0].Name, At: fmt.Sprint("rev:", own.Revision), Paging: query.Paging{Limit: 1}})
+		if err != nil || theirs.Time.Equal(own.LastTime) {
+			return err
+		}
+	}
+	r.noteStuck(errDiverged)
+	return errDiverged
+}
+
+// holdLog has the leader keep the batches that follow a backup, until this replica follows again or a while after ctx has ended.
 func (r *Replica) holdLog(ctx context.Context) error {
 	attempt, cancel := etcdlog.Attempt(ctx)
 	defer cancel()

@@ -106,6 +106,14 @@ type peer struct{ *Replica }
 
 func (p peer) Backup(ctx context.Context, out io.Writer) error { return p.store.Backup(ctx, out) }
 
+func (p peer) Get(_ context.Context, request query.GetRequest) (list *query.List, err error) {
+	list = &query.List{}
+	if _, err = fmt.Sscanf(request.At, "rev:%d", &list.Revision); err == nil {
+		list.Time, err = p.store.TimeOf(list.Revision)
+	}
+	return list, err
+}
+
 func (p peer) Status(context.Context) (*query.Status, error) {
 	info := p.store.Info()
 	return &query.Status{ID: info.ID, Epoch: info.Epoch, Revision: info.Revision, Replication: p.Replica.Status()}, nil
@@ -137,6 +145,51 @@ func TestHandOver(t *testing.T) {
 	a = g.start("a", dir)
 	await(t, "both hold three events", func() bool { return a.copy.Position() == b.copy.Position() && a.store.Revision() == 3 })
 	await(t, "a knows who leads", func() bool { return a.LeaderURL() == "b" && a.Doubt() == "" })
+}
+
+// The lease ends before its holder can know, and before any successor has moved the tail: only the fence is left.
+func TestALeaderWithoutItsLeaseCannotWrite(t *testing.T) {
+	g := newRig(t)
+	a := g.start("a", t.TempDir())
+	await(t, "a leads", a.Leading)
+	term := a.copy.Position().Term
+	leases, err := a.client.Leases(t.Context())
+	must(t, err)
+	for _, held := range leases.Leases {
+		_, err := a.client.Revoke(t.Context(), held.ID)
+		must(t, err)
+	}
+	if err := a.add(t.Context()); err == nil && a.copy.Position().Term == term {
+		t.Fatal("it appended in its old term")
+	}
+	await(t, "it appends in a new term", func() bool { return a.add(t.Context()) == nil })
+}
+
+func TestAStoreWithOtherEventsIsNotReplaced(t *testing.T) {
+	g := newRig(t)
+	a := g.start("a", t.TempDir())
+	await(t, "a leads", a.Leading)
+	must(t, a.add(t.Context()))
+	b := g.start("b", t.TempDir())
+	b.stop()
+
+	// This is what a restored etcd leaves: b holds a second event that the log has forgotten.
+	b = g.open("b", b.dir)
+	resign, err := b.copy.Lead(t.Context(), 7, func(revlog.Batch) error { return nil })
+	must(t, errors.Join(err, b.add(t.Context()), b.connect()))
+	resign()
+	g.start("c", t.TempDir())
+	await(t, "the log has gone past b", func() bool {
+		must(t, a.add(t.Context()))
+		return a.log.Trim(t.Context(), a.copy.Position().Index) == nil && errors.Is(b.survey(t.Context()), errLeftBehind)
+	})
+	await(t, "b refuses to join", func() bool {
+		err := b.join(t.Context())
+		if errors.Is(err, ErrReplaced) {
+			t.Fatal("b's store was replaced")
+		}
+		return errors.Is(err, errDiverged)
+	})
 }
 
 func TestOneCopyIsNeverTrimmed(t *testing.T) {

@@ -42,8 +42,8 @@ type roster struct {
 	revision int64
 	// members is sorted by name.
 	members []member
-	// joining is those who are fetching a backup, or have just done so.
-	joining []string
+	// joining says that some replica has begun to fetch a backup, and does not follow the log yet.
+	joining bool
 	leader  string
 }
 
@@ -60,8 +60,8 @@ func (r *Replica) readRoster(ctx context.Context) (roster, error) {
 		key := string(kv.Key[len(r.options.Prefix):])
 		if name, ok := strings.CutPrefix(key, alivePrefix); ok {
 			alive[name] = true
-		} else if name, ok := strings.CutPrefix(key, joiningPrefix); ok {
-			found.joining = append(found.joining, name)
+		} else if strings.HasPrefix(key, joiningPrefix) {
+			found.joining = true
 		} else if name, ok := strings.CutPrefix(key, memberPrefix); ok {
 			m := member{name: name, alive: alive[name]}
 			if json.Unmarshal(kv.Value, &m) != nil {

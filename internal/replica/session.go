@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,10 @@ import (
 // reportEvery is the longest that an unchanged report goes unwritten.
 const reportEvery = time.Minute
 
-var errLeaseLost = errors.New("its lease in etcd ran out")
+var (
+	errLeaseLost = errors.New("its lease in etcd ran out")
+	errNameTaken = errors.New("another running replica has that name; give each its own --replica-name")
+)
 
 // session is the life of one lease: the replica is alive, stands for leader, and may have one term.
 type session struct {
@@ -35,15 +39,15 @@ func (r *Replica) attend(ctx context.Context, lead func(context.Context) error) 
 			waiting = time.Now()
 			continue
 		}
-		registered, err := r.holdSession(ctx, lead)
+		refusal, err := r.holdSession(ctx, lead)
 		if err != nil {
 			return err
 		}
 		// The lease of a replica that was killed holds its name for a while.
-		if registered {
+		if refusal == nil {
 			waiting = time.Now()
 		} else if pause(ctx, beat); time.Since(waiting) > 3*lease && r.recall().absence == nil {
-			absence := fmt.Errorf("cannot register in etcd as %q: give each replica its own --replica-name, and the right to write under the prefix", r.options.Name)
+			absence := fmt.Errorf("cannot register in etcd as %q: %w", r.options.Name, refusal)
 			r.learn(func(k *knowledge) { k.absence = absence })
 			r.logger.Warn("this replica follows the log, but cannot lead and does not count as a copy", "problem", absence)
 		}
@@ -51,12 +55,13 @@ func (r *Replica) attend(ctx context.Context, lead func(context.Context) error) 
 	return nil
 }
 
-func (r *Replica) holdSession(ctx context.Context, lead func(context.Context) error) (registered bool, _ error) {
+// holdSession returns why the replica could not register, or else lead's own error.
+func (r *Replica) holdSession(ctx context.Context, lead func(context.Context) error) (refusal, _ error) {
 	r.revoke(ctx)
 	attempt, cancel := etcdlog.Attempt(ctx)
 	granted, err := r.client.Grant(attempt, leaseSeconds)
 	if cancel(); err != nil {
-		return false, nil //nolint:nilerr // The survey reports an etcd that does not answer.
+		return err, nil
 	}
 	s := &session{Replica: r, lease: granted.ID}
 	s.leased, s.lose = context.WithCancelCause(context.WithoutCancel(ctx))
@@ -68,8 +73,11 @@ func (r *Replica) holdSession(ctx context.Context, lead func(context.Context) er
 		r.revoke(context.WithoutCancel(ctx))
 	}()
 	kept, err := concurrency.NewSession(r.client, concurrency.WithLease(s.lease), concurrency.WithContext(s.leased))
-	if err != nil || !s.register(ctx) {
-		return false, nil //nolint:nilerr // As above.
+	if err == nil {
+		err = s.register(ctx)
+	}
+	if err != nil {
+		return err, nil
 	}
 	helpers.Go(func() {
 		<-kept.Done()
@@ -81,9 +89,9 @@ func (r *Replica) holdSession(ctx context.Context, lead func(context.Context) er
 	defer stop()
 	defer context.AfterFunc(s.leased, stop)()
 	if fence, won := s.campaign(ctx, concurrency.NewElection(kept, r.options.Prefix+electionPrefix)); won {
-		return true, s.serveTerm(ctx, fence, lead)
+		return nil, s.serveTerm(ctx, fence, lead)
 	}
-	return true, nil
+	return nil, nil
 }
 
 // revoke spares the next leader the wait for a lease to run out, which begins again when etcd regains its quorum.
@@ -101,13 +109,14 @@ func (r *Replica) revoke(ctx context.Context) {
 func (s *session) aliveKey() string { return s.options.Prefix + alivePrefix + s.options.Name }
 
 // register replaces the old report in the same step, since the disk that it spoke of may be gone.
-func (s *session) register(ctx context.Context) bool {
+func (s *session) register(ctx context.Context) error {
 	unused := clientv3.Compare(clientv3.CreateRevision(s.aliveKey()), "=", 0)
-	done, _ := s.putReport(ctx, s.ownReport(), unused, clientv3.OpPut(s.aliveKey(), "", clientv3.WithLease(s.lease)))
-	if done {
-		s.learn(func(k *knowledge) { k.absence = nil })
+	done, err := s.putReport(ctx, s.ownReport(), unused, clientv3.OpPut(s.aliveKey(), "", clientv3.WithLease(s.lease)))
+	if !done {
+		return cmp.Or(err, errNameTaken)
 	}
-	return done
+	s.learn(func(k *knowledge) { k.absence = nil })
+	return nil
 }
 
 func (s *session) keepReporting() {
@@ -118,7 +127,11 @@ func (s *session) keepReporting() {
 		if own == last && time.Since(written) < reportEvery {
 			continue
 		}
-		done, err := s.putReport(s.leased, own, clientv3.Compare(clientv3.LeaseValue(s.aliveKey()), "=", s.lease))
+		var joined []clientv3.Op
+		if own.Held > 0 && own.Problem == "" {
+			joined = append(joined, clientv3.OpDelete(s.options.Prefix+joiningPrefix+s.options.Name))
+		}
+		done, err := s.putReport(s.leased, own, clientv3.Compare(clientv3.LeaseValue(s.aliveKey()), "=", s.lease), joined...)
 		if done {
 			last, written = own, time.Now()
 		} else if err == nil {

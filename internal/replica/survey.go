@@ -121,7 +121,10 @@ func (r *Replica) noteFault(fault error) error {
 	case fault == nil && errors.Is(earlier, errUnreachable):
 		r.logger.Info("etcd answers again")
 	case fault == nil, errors.Is(fault, errLeftBehind), errors.Is(earlier, fault), errors.Is(earlier, errUnreachable) && errors.Is(fault, errUnreachable):
-	case errors.Is(fault, etcdlog.ErrAbsent) && !r.copy.Shared() && r.mayFound():
+	case errors.Is(fault, etcdlog.ErrAbsent) && !r.copy.Shared():
+		if !r.mayFound() && !errors.Is(earlier, fault) {
+			r.logger.Info("waiting for the first replica of --join to begin the log", "first", r.options.Join[0], "this", r.options.URL)
+		}
 	case earlier == nil || earlier.Error() != fault.Error():
 		r.logger.Warn("cannot follow the log in etcd", "prefix", r.options.Prefix, "problem", fault)
 	}
@@ -129,4 +132,9 @@ func (r *Replica) noteFault(fault error) error {
 }
 
 // problem is why the store is not being brought forward, or nil.
-func (k *knowledge) problem() error { return cmp.Or(k.fault, k.stuck) }
+func (k *knowledge) problem() error {
+	if errors.Is(k.stuck, errDiverged) {
+		return k.stuck
+	}
+	return cmp.Or(k.fault, k.stuck)
+}

@@ -30,7 +30,8 @@ type term struct {
 	// opened belongs to the store's committer.
 	opened bool
 	// compacted is the revision at which etcd was last compacted.
-	compacted int64
+	compacted     int64
+	mayNotCompact bool
 }
 
 // serveTerm returns only lead's own error.

@@ -21,20 +21,19 @@ const (
 )
 
 // trimPoint returns the last batch that may go. Two living replicas must hold it.
-// While the log is within kept bytes, so must every replica that could still use it.
-func trimPoint(log etcdlog.State, roster roster, kept int64) int64 {
+// While the log is small, so must every replica that could still use it.
+func trimPoint(log etcdlog.State, roster roster, maxBytes int64) int64 {
 	wanted := log.Tail.Index
 	var held []int64
-	for _, name := range roster.joining {
-		if !slices.ContainsFunc(roster.members, func(m member) bool { return m.name == name && m.alive }) {
-			wanted = 0
-		}
+	kept := maxBytes / keptShare
+	// One that joins needs all that follows its backup, or it would fetch another, and again be too late.
+	if roster.joining {
+		wanted, kept = 0, maxBytes/2
 	}
 	for _, m := range roster.members {
 		if m.alive {
 			held = append(held, m.Held)
 		}
-		// One that is alive and far behind is fetching a backup, and will need what follows that.
 		if m.alive || m.Held >= log.Start.Index {
 			wanted = min(wanted, m.Held)
 		}
@@ -50,7 +49,7 @@ func trimPoint(log etcdlog.State, roster roster, kept int64) int64 {
 }
 
 func (t *term) trim(ctx context.Context, known knowledge) error {
-	if point := trimPoint(known.log, known.roster, t.options.MaxBytes/keptShare); point > known.log.Start.Index {
+	if point := trimPoint(known.log, known.roster, t.options.MaxBytes); point > known.log.Start.Index {
 		return t.log.Trim(ctx, point)
 	}
 	return nil
@@ -58,12 +57,15 @@ func (t *term) trim(ctx context.Context, known knowledge) error {
 
 // compact is of all of etcd, whatever the prefix: one reason for an etcd of its own.
 func (t *term) compact(ctx context.Context, revision int64) error {
-	if revision == t.compacted {
+	if revision == t.compacted || t.mayNotCompact {
 		return nil
 	}
 	ctx, cancel := etcdlog.Attempt(ctx)
 	defer cancel()
-	if _, err := t.client.Compact(ctx, revision); err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
+	if _, err := t.client.Compact(ctx, revision); errors.Is(err, rpctypes.ErrPermissionDenied) {
+		t.mayNotCompact = true
+		t.logger.Warn("etcd will fill up unless it compacts itself: start it with --auto-compaction-retention 1m, or give --log-etcd-user the root role")
+	} else if err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
 		return err
 	}
 	t.compacted = revision

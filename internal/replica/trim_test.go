@@ -25,7 +25,7 @@ func TestTrimPoint(t *testing.T) {
 		"a disk that is away is no copy":         {[]member{alive(100), away(100), away(100)}, 11, 0},
 	} {
 		log := etcdlog.State{Start: revlog.Position{Index: 20}, Tail: revlog.Position{Index: 100}, Bytes: c.bytes}
-		if got := trimPoint(log, roster{members: c.members}, 10); got != c.want {
+		if got := trimPoint(log, roster{members: c.members}, 10*keptShare); got != c.want {
 			t.Errorf("%s: got %d, want %d", name, got, c.want)
 		}
 	}
@@ -33,15 +33,11 @@ func TestTrimPoint(t *testing.T) {
 
 // A replica is not alive while it changes over to its backup, and would be left behind again each time.
 func TestLogIsKeptForOneThatJoins(t *testing.T) {
-	log := etcdlog.State{Start: revlog.Position{Index: 20}, Tail: revlog.Position{Index: 100}}
-	group := roster{joining: []string{"c"}}
-	for _, name := range []string{"a", "b", "c"} {
-		if got := trimPoint(log, group, 10); got != 0 {
-			t.Errorf("before %s is alive, the log is trimmed to %d", name, got)
+	alive := member{report: report{Held: 100}, alive: true}
+	for size, want := range map[int64]int64{1: 0, 500: 0, 501: 60} {
+		log := etcdlog.State{Start: revlog.Position{Index: 20}, Tail: revlog.Position{Index: 100}, Bytes: size}
+		if got := trimPoint(log, roster{members: []member{alive, alive}, joining: true}, 1000); got != want {
+			t.Errorf("a log of %d bytes is trimmed to %d, and not %d", size, got, want)
 		}
-		group.members = append(group.members, member{report: report{Held: 100}, name: name, alive: true})
-	}
-	if got := trimPoint(log, group, 10); got != 100 {
-		t.Errorf("afterwards it is trimmed to %d", got)
 	}
 }

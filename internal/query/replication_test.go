@@ -1,0 +1,51 @@
+package query_test
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/podtape/podtape/events"
+	"github.com/podtape/podtape/internal/coverage"
+	"github.com/podtape/podtape/internal/query"
+	"github.com/podtape/podtape/internal/query/querytest"
+	"github.com/podtape/podtape/store"
+)
+
+// follower is a place in a group that is level with the log.
+type follower struct{ query.Group }
+
+func (follower) Leading() bool { return false }
+func (follower) Doubt() string { return "" }
+
+func TestAFollowerShowsASilentLeaderAsAGap(t *testing.T) {
+	s := querytest.Open(t, pod(1, events.Added, "a/web", "Running"))
+	s.Group, s.Recording = follower{}, true
+	for silence, want := range map[time.Duration]bool{0: false, time.Hour: true} {
+		marks := coverage.Marks{}
+		marks.SetSource(coverage.Source{Resource: "pods", Kind: "Pod", Since: s.Store.Info().FirstTime, Until: time.Now().Add(-silence)})
+		succeed(s.Store.Append(t.Context(), store.Batch{Marks: marks}))(t)
+		gaps := succeed(s.Get(t.Context(), query.GetRequest{Resource: "pods"}))(t).Gaps
+		if got := slices.ContainsFunc(gaps, func(gap events.Gap) bool { return gap.Kind == events.Open }); got != want {
+			t.Errorf("after a silence of %v, the gaps are %+v", silence, gaps)
+		}
+	}
+}
+
+func TestAPageFromAReplicaThatIsAhead(t *testing.T) {
+	history := []events.Event{pod(1, events.Added, "a/db", "Running"), pod(2, events.Added, "a/web", "Running")}
+	ahead, behind := querytest.Open(t, history...), querytest.Open(t, history[0])
+	behind.Group = follower{}
+	request := query.GetRequest{Resource: "pods", Paging: query.Paging{Limit: 1}}
+	request.Continue = succeed(ahead.Get(t.Context(), request))(t).Continue
+
+	_, err := behind.Get(t.Context(), request)
+	if refusal, ok := errors.AsType[*query.Error](err); !ok || refusal.Fault != query.Busy {
+		t.Fatalf("while it is behind: %v", err)
+	}
+	succeed(behind.Store.Append(t.Context(), store.Batch{Events: history[1:]}))(t)
+	if page := succeed(behind.Get(t.Context(), request))(t); len(page.Items) != 1 || page.Revision != 2 {
+		t.Errorf("once it has caught up: %+v", page)
+	}
+}

@@ -33,7 +33,7 @@ func (c *Codec) UID(uid *string) {
 // AppendUID appends what UID writes. No packed UID is the beginning of another.
 func AppendUID(out []byte, uid string) []byte {
 	if len(uid) == uuidLength && uid[8] == '-' && uid[13] == '-' && uid[18] == '-' && uid[23] == '-' {
-		packed, seen := append(out, uuidMark), byte(0)
+		packed, seen := append(out, uuidMark), byte(0) //nolint:gocritic // out is still needed if this is no UUID.
 		for _, at := range uuidDigits {
 			high, low := digitValues[uid[at]], digitValues[uid[at+1]]
 			packed, seen = append(packed, high<<4|low), seen|high|low

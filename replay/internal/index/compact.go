@@ -37,7 +37,7 @@ func (db *DB) Compact(ctx context.Context) error {
 		} else if err != nil {
 			return fmt.Errorf("compact the timelines: %w", err)
 		}
-		from = append(end, 0)
+		from = slices.Concat(end, key{0})
 	}
 	return nil
 }

@@ -65,7 +65,7 @@ func (c *chain) next(to int64) bool {
 
 // last returns a copy of the cursor at the last record up to a revision.
 func (c chain) last(to int64) chain {
-	for c.next(to) { //nolint:revive // next does the work.
+	for c.next(to) {
 	}
 	return c
 }

@@ -48,7 +48,7 @@ func adoptReplacement(files vfs.FS, dir string) (err error) {
 	files = engine.Private(files)
 	from := files.PathJoin(dir, replacementDir)
 	if _, err := files.Stat(from); err != nil {
-		return nil //nolint:nilerr // If the folder cannot be read, the next step says so better.
+		return nil // If the folder cannot be read, the next step says so better.
 	}
 	lock, err := lockFolder(files, dir)
 	if err != nil {

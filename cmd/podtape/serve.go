@@ -73,11 +73,12 @@ func serve(ctx context.Context, source sourceFlags, options app.ServeOptions) (e
 	}
 	options.Redact = source.redact
 	options.Listening = func(addresses app.Addresses) {
-		if options.Replica != nil {
+		switch {
+		case options.Replica != nil:
 			note("Serving cluster %s at revision %d, as replica %s", addresses.Cluster, history.Store.Revision(), options.Replica.Name)
-		} else if options.Record != nil {
+		case options.Record != nil:
 			note("Recording cluster %s (%s)", addresses.Cluster, options.Record.Config.Host)
-		} else {
+		default:
 			note("Serving cluster %s at revision %d, without recording", addresses.Cluster, history.Store.Revision())
 		}
 		note("  Data      %s", history.Dir)

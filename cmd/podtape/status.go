@@ -47,12 +47,15 @@ func printStatus(status *query.Status, moments *momentFlags) error {
 		cluster += " (" + status.Server + ")"
 	}
 	summary.row("Cluster:", cluster)
-	if status.Recording && status.DiskFull {
+	switch {
+	case !status.Recording:
+		summary.row("Recording:", "no")
+	case status.DiskFull:
 		summary.row("Recording:", "stopped until there is room on the disk")
-	} else if status.Recording && status.Replication.Full() {
+	case status.Replication.Full():
 		summary.row("Recording:", "stopped until a second replica has taken what the shared log holds")
-	} else {
-		summary.row("Recording:", map[bool]string{true: "yes", false: "no"}[status.Recording])
+	default:
+		summary.row("Recording:", "yes")
 	}
 	if status.Revision == 0 {
 		summary.row("History:", "empty")

@@ -49,7 +49,7 @@ func (f *Folder) add(path string, size int64) {
 		f.stream += size
 	case "log":
 		f.log += size
-	case "ballast", "ballast.spare":
+	case "ballast", "ballast.spare", ".replacement":
 	default:
 		f.foreign += size
 	}

@@ -115,14 +115,15 @@ func (r *Replica) Close() {
 // was lost first, ends Run. So does ErrReplaced.
 func (r *Replica) Run(ctx context.Context, lead func(context.Context) error) error {
 	for err := r.connect(); err != nil; err = r.connect() {
-		if r.noteFault(unreachable(err)); !pause(ctx, beat) {
+		_ = r.noteFault(unreachable(err))
+		if !pause(ctx, beat) {
 			return nil
 		}
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		for r.survey(ctx); pause(ctx, beat); {
-			r.survey(ctx)
+		for more := true; more; more = pause(ctx, beat) {
+			_ = r.survey(ctx) // It notes its fault, and the next may go better.
 		}
 		return nil
 	})

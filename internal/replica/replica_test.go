@@ -78,12 +78,12 @@ func (g *rig) open(name, dir string) *node {
 
 func (g *rig) start(name, dir string) *node {
 	n := g.open(name, dir)
-	if err := n.Enter(g.t.Context()); errors.Is(err, ErrReplaced) {
+	err := n.Enter(g.t.Context())
+	if errors.Is(err, ErrReplaced) {
 		n.stop()
 		return g.start(name, dir)
-	} else {
-		must(g.t, err)
 	}
+	must(g.t, err)
 	g.nodes.Store(name, n)
 	ctx, cancel := context.WithCancel(g.t.Context())
 	ended, release := make(chan error, 1), n.stop

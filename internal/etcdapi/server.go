@@ -116,6 +116,12 @@ func serve(ctx context.Context, listener net.Listener, h history, options Option
 	rpc := grpc.NewServer(
 		grpc.Creds(transport),
 		grpc.MaxRecvMsgSize(requestBytes),
+		// With windows of fixed size, gRPC does not follow each request with a ping to measure the link.
+		grpc.StaticStreamWindowSize(1<<20),
+		grpc.StaticConnWindowSize(1<<20),
+		// A worker keeps the deep stack that a read from Pebble needs. Beyond them, each call gets a goroutine.
+		grpc.NumStreamWorkers(16),
+		grpc.WriteBufferSize(256<<10),
 		grpc.UnaryInterceptor(s.guardCall),
 		grpc.StreamInterceptor(s.guardStream),
 		grpc.UnknownServiceHandler(refuseStream),

@@ -2,6 +2,7 @@ package history
 
 import (
 	"bytes"
+	"sync"
 
 	"github.com/podtape/podtape/store/internal/delta"
 )
@@ -16,6 +17,19 @@ type builder struct {
 	depth int
 	// earlier holds copies of the chains that the one at hand is carried from.
 	earlier []byte
+}
+
+// builders spares a read of one object the growing of its buffers, which would be most of its garbage.
+var builders = sync.Pool{New: func() any { return new(builder) }}
+
+// keptBytes keeps the buffers of a rare large object out of builders.
+const keptBytes = 256 << 10
+
+func (b *builder) release() {
+	if cap(b.spare[0])+cap(b.spare[1])+cap(b.earlier) <= keptBytes {
+		b.version = Version{}
+		builders.Put(b)
+	}
 }
 
 // versionAt returns the version at which last stands in a chain.

@@ -25,7 +25,7 @@ type Reader struct {
 	it, side *pebble.Iterator
 
 	key, sideKey []byte
-	builder
+	*builder
 	times timeChunk
 }
 
@@ -39,7 +39,8 @@ func (db *DB) Read(current func() *State, read func(*Reader) error) error {
 	if err != nil {
 		return err
 	}
-	r.it = it
+	r.it, r.builder = it, builders.Get().(*builder)
+	defer r.release()
 	err = read(r)
 	failure := it.Close()
 	if r.side != nil {

@@ -53,7 +53,7 @@ func (o Options) withDefaults() Options {
 	}
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	o.limits.SegmentLength = cmp.Or(o.limits.SegmentLength, 1<<16)
-	o.limits.CachedBytes = cmp.Or(o.limits.CachedBytes, 32<<20)
+	o.limits.CachedBytes = cmp.Or(o.limits.CachedBytes, 24<<20)
 	o.recentBytes = cmp.Or(o.recentBytes, 8<<20)
 	o.compactBytes = cmp.Or(o.compactBytes, 128<<20)
 	o.CompactEvery = cmp.Or(o.CompactEvery, 10*time.Minute)

@@ -87,7 +87,7 @@ func OpenTemporary(ctx context.Context, logger *slog.Logger) (*History, error) {
 func (h *History) Load(ctx context.Context, inputs []importer.Input, warn func(string)) (importer.Result, error) {
 	result, err := h.Import(ctx, inputs, warn)
 	if err == nil && !h.temporary {
-		err = errors.Join(h.Store.Compact(ctx), h.Timelines.Wait(ctx, result.Revision))
+		err = errors.Join(h.Store.Compact(ctx), h.Timelines.Compact(ctx))
 	}
 	return result, err
 }

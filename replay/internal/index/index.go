@@ -135,7 +135,7 @@ func (db *DB) options() *pebble.Options {
 	options.Merger = ledgerMerger
 	options.MemTableSize = 4 << 20
 	// Memtables are charged to the cache.
-	options.CacheSize = 20 << 20
+	options.CacheSize = 16 << 20
 	// Each flush touches every part of the keys, so each compaction of level 0 rewrites
 	// all of the next. Flushes are therefore quick, and eight are gathered for a small level.
 	options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.MinLZCompression }

@@ -53,7 +53,7 @@ func Open(fs vfs.FS, dir string, logger *slog.Logger) (*DB, *State, error) {
 	options.DisableWAL = true
 	options.MemTableSize = 8 << 20
 	// Pebble counts up to two memtables against its cache.
-	options.CacheSize = 48 << 20
+	options.CacheSize = 36 << 20
 	// A segment is flushed quickly in pieces, and as a rule meets zstd once, when it is sealed.
 	options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.SnappyCompression }
 	options.Levels[0].BlockSize = 16 << 10

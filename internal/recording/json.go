@@ -275,6 +275,11 @@ func cause(err error) error {
 // endsWith reports whether rest is the file's last text, and only what a cut
 // leaves behind: a newline, a terminal's ^C, or half a UTF-16 character.
 func (r *jsonReader) endsWith(rest []byte) bool {
+	if !endsLine(rest) && len(bytes.Trim(rest, blanks)) < len("\ufffd") {
+		// The decoder's buffer may end within those. A failed read fails again below.
+		unread, _ := r.lines.read(nil, 64)
+		rest = slices.Concat(rest, unread)
+	}
 	if text := string(bytes.Trim(rest, blanks)); text != "" && text != "^C" && text != "\ufffd" {
 		return false
 	}

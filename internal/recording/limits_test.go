@@ -103,6 +103,18 @@ func TestTheSpoolKeepsSecretsOffTheDisk(t *testing.T) {
 	}
 }
 
+// The padding moves what the cut left across the end of each of the decoder's first buffers.
+func TestACutIsAWarningWhereverABufferEnds(t *testing.T) {
+	for _, debris := range []string{"^C", "^C\r\n", "\ufffd"} {
+		for padding := range 600 {
+			got := read(`{"type":"ADDED","object":{"` + strings.Repeat("k", padding) + `"` + debris)
+			if got.err != nil || !strings.Contains(got.warnings, "cut short") {
+				t.Fatalf("%q after %d bytes of padding: got %v, %q", debris, padding, got.err, got.warnings)
+			}
+		}
+	}
+}
+
 // Wherever a file is cut, the reader gives a prefix of its objects, whole, and no error.
 func TestACutAnywhereIsAWarning(t *testing.T) {
 	whole := func(indent, name string) string {

@@ -43,12 +43,16 @@ func (l *lines) peek(limit int) ([]byte, error) {
 }
 
 // peekLine is peek, but waits for the rest of a line that is plainly unfinished.
+// It returns nil if that does not come: the failed read may have moved the buffer.
 func (l *lines) peekLine() []byte {
 	piece, err := l.peek(bufferSize)
 	for err == nil && !endsLine(piece) && !bytes.HasSuffix(piece, []byte("}")) {
 		if _, err = l.buffered.Peek(len(piece) + 1); err == nil {
 			piece, err = l.peek(bufferSize)
 		}
+	}
+	if err != nil {
+		return nil
 	}
 	return piece
 }
